@@ -1,0 +1,1 @@
+"""Arithmetic on arrays. Nothing here knows about formulas, frames or any one estimator."""

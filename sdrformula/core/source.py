@@ -1,0 +1,60 @@
+"""Where rows come from. Estimators see only this, so one logic serves memory, files and Dask."""
+
+from collections.abc import Callable
+from operator import add
+from typing import Protocol, TypeVar
+
+from sdrformula.core.batch import Batch, Schema
+from sdrformula.core.blocks import reduce_blocks
+from sdrformula.core.types import Codes
+
+T = TypeVar("T")
+
+
+class Source(Protocol):
+    """Rows that can be read again and again, always in the same order."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def n(self) -> int: ...
+
+    def reduce(self, f: Callable[[Batch], T], merge: Callable[[T, T], T] = add) -> T:
+        """Apply `f` to non-empty blocks of rows and `merge` neighbouring results: one pass."""
+
+    def head(self) -> Batch:
+        """A few of the first rows, at no cost."""
+
+    def outcomes(self) -> Batch:
+        """Every row without its predictors (`x` has no columns), at no cost."""
+
+    def take(self, positions: Codes) -> Batch:
+        """The rows at these increasing positions: at most one pass."""
+
+    def rows(self, purpose: str) -> Batch:
+        """Every row at once, or an error saying that `purpose` needs the data in memory."""
+
+
+class MemorySource:
+    """A `Source` over arrays that nobody else will change."""
+
+    def __init__(self, batch: Batch, schema: Schema) -> None:
+        self.batch = batch
+        self.schema = schema
+        self.n = batch.n
+
+    def reduce(self, f: Callable[[Batch], T], merge: Callable[[T, T], T] = add) -> T:
+        return reduce_blocks(self.batch, f, merge)
+
+    def head(self) -> Batch:
+        return self.batch if self.n <= 256 else self.batch.take(slice(256))
+
+    def outcomes(self) -> Batch:
+        return self.batch.with_x(self.batch.x[..., :0])
+
+    def take(self, positions: Codes) -> Batch:
+        return self.batch.take(positions)
+
+    def rows(self, purpose: str) -> Batch:
+        return self.batch

@@ -1,0 +1,65 @@
+"""The package's errors and warnings, and the helpers that word them."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
+from numbers import Integral
+from types import FrameType
+
+
+class SDRError(ValueError):
+    """Root of every error that sdrformula raises."""
+
+
+class FormulaError(SDRError):
+    """A formula cannot be parsed or evaluated."""
+
+
+class DataError(SDRError):
+    """The data cannot be fitted as they stand."""
+
+
+class UnsupportedError(SDRError):
+    """The method does not offer what was asked of it."""
+
+
+class TooLargeError(SDRError):
+    """The request would need more memory or time than the stated limit."""
+
+
+class SDRWarning(UserWarning):
+    """Root of every warning that sdrformula gives."""
+
+
+def warn(message: str) -> None:
+    """Give an `SDRWarning` that points at the caller's line, however deep we are."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SDRWarning, stacklevel=level)
+
+
+def suggestion(word: object, valid: Iterable[str]) -> str:
+    """Return " Did you mean 'x'?" for the valid name nearest to `word`, or ""."""
+    folded = {name.casefold(): name for name in valid}
+    near = get_close_matches(str(word).casefold(), folded, n=1)
+    return f" Did you mean {folded[near[0]]!r}?" if near else ""
+
+
+def check_choice(option: str, value: object, valid: Iterable[str]) -> None:
+    """Refuse a `value` that is not one of `valid`."""
+    if not isinstance(value, str) or value not in valid:
+        choices = ", ".join(map(repr, valid))
+        raise SDRError(
+            f"{option}={value!r} is not valid.{suggestion(value, valid)} Choose from {choices}."
+        )
+
+
+def check_count(option: str, value: object, least: int, most: int | None = None) -> None:
+    """Refuse a `value` that is not a whole number from `least` to `most`."""
+    whole = type(value) is int or (isinstance(value, Integral) and not isinstance(value, bool))
+    if not whole or value < least or (most is not None and value > most):  # type: ignore[operator]
+        span = f"of at least {least}" if most is None else f"from {least} to {most}"
+        raise SDRError(f"{option} must be a whole number {span}, not {value!r}.")
