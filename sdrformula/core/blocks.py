@@ -1,12 +1,71 @@
 """Work through rows in cache-sized blocks, a thread per core."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, reduce
+from threading import Lock
+from typing import Any, TypeVar
 
 from sdrformula.core.batch import Batch
 
+S = TypeVar("S")
 T = TypeVar("T")
 
+BLOCK_VALUES = 2**17  # 1 MB of doubles, which stays in a core's cache
+_threads_in_use = Lock()
 
-def reduce_blocks(batch: Batch, f: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
-    return f(batch)
+
+def add_up(a: Any, b: Any) -> Any:
+    """Merge the results of two neighbouring blocks: tuples field by field, all else by `+`.
+
+    Arrays are therefore summed, and lists joined in row order.
+    """
+    if isinstance(a, tuple):
+        fields = map(add_up, a, b)
+        return a._make(fields) if hasattr(a, "_make") else tuple(fields)
+    return None if a is None else a + b
+
+
+def reduce_blocks(batch: Batch, f: Callable[[Batch], T], min_rows: int = 0) -> T:
+    """Apply `f` to blocks of the rows of `batch`, and `add_up` the results."""
+    n, p = batch.x.shape[-2:]
+    # A block yields p × p sums, so wide data need tall blocks to pay for them.
+    rows = max(BLOCK_VALUES // (p + 4), 4 * p, min_rows)
+    if n <= rows:
+        return f(batch)
+    count = -(-n // rows)
+    blocks = [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
+    return sum_in_threads(lambda block: f(batch.take(block)), blocks)
+
+
+def sum_in_threads(f: Callable[[S], T], items: Sequence[S]) -> T:
+    """`add_up` the results of `f` over `items`, in order, on as many threads as BLAS may use.
+
+    BLAS shares a tall, thin product out badly, so it is held to one thread meanwhile.
+    """
+
+    def total(run: Sequence[S]) -> T:
+        return reduce(add_up, map(f, run))
+
+    # The BLAS limit belongs to the whole process, so only one caller at a time may move it.
+    if len(items) < 2 or not _threads_in_use.acquire(blocking=False):
+        return total(items)
+    try:
+        blas = _blas()
+        cores = min(len(items), *[lib.num_threads for lib in blas.lib_controllers] or [1])
+        if cores == 1:
+            return total(items)
+        ends = [len(items) * i // cores for i in range(cores + 1)]
+        runs = [items[ends[i] : ends[i + 1]] for i in range(cores)]
+        with blas.limit(limits=1), ThreadPoolExecutor(cores - 1) as pool:
+            others = pool.map(total, runs[1:])
+            return reduce(add_up, others, total(runs[0]))
+    finally:
+        _threads_in_use.release()
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

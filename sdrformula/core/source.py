@@ -1,7 +1,6 @@
 """Where rows come from. Estimators see only this, so one logic serves memory, files and Dask."""
 
 from collections.abc import Callable
-from operator import add
 from typing import Protocol, TypeVar
 
 from sdrformula.core.batch import Batch, Schema
@@ -12,7 +11,10 @@ T = TypeVar("T")
 
 
 class Source(Protocol):
-    """Rows that can be read again and again, always in the same order."""
+    """Rows that can be read again and again, always in the same order.
+
+    Only the predictors may be too large for memory. The few other columns are always at hand.
+    """
 
     @property
     def schema(self) -> Schema: ...
@@ -20,14 +22,20 @@ class Source(Protocol):
     @property
     def n(self) -> int: ...
 
-    def reduce(self, f: Callable[[Batch], T], merge: Callable[[T, T], T] = add) -> T:
-        """Apply `f` to non-empty blocks of rows and `merge` neighbouring results: one pass."""
+    def reduce(self, f: Callable[[Batch], T], min_rows: int = 0) -> T:
+        """Apply `f` to non-empty blocks of rows and `add_up` the results in order: one pass.
+
+        `min_rows` asks for blocks at least that tall, when `f` has a high cost per call.
+        """
 
     def head(self) -> Batch:
         """A few of the first rows, at no cost."""
 
     def outcomes(self) -> Batch:
         """Every row without its predictors (`x` has no columns), at no cost."""
+
+    def with_outcomes(self, outcomes: Batch) -> "Source":
+        """The same predictors, row for row, beside the y, weights, group and labels given."""
 
     def take(self, positions: Codes) -> Batch:
         """The rows at these increasing positions: at most one pass."""
@@ -42,10 +50,10 @@ class MemorySource:
     def __init__(self, batch: Batch, schema: Schema) -> None:
         self.batch = batch
         self.schema = schema
-        self.n = batch.n
+        self.n = len(batch.y)
 
-    def reduce(self, f: Callable[[Batch], T], merge: Callable[[T, T], T] = add) -> T:
-        return reduce_blocks(self.batch, f, merge)
+    def reduce(self, f: Callable[[Batch], T], min_rows: int = 0) -> T:
+        return reduce_blocks(self.batch, f, min_rows)
 
     def head(self) -> Batch:
         return self.batch if self.n <= 256 else self.batch.take(slice(256))
@@ -53,8 +61,11 @@ class MemorySource:
     def outcomes(self) -> Batch:
         return self.batch.with_x(self.batch.x[..., :0])
 
+    def with_outcomes(self, outcomes: Batch) -> "MemorySource":
+        return MemorySource(outcomes.with_x(self.batch.x), self.schema)
+
     def take(self, positions: Codes) -> Batch:
-        return self.batch.take(positions)
+        return self.batch if len(positions) == self.n else self.batch.take(positions)
 
     def rows(self, purpose: str) -> Batch:
         return self.batch
