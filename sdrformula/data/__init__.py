@@ -1,0 +1,11 @@
+"""From the user's formula and data to the rows that estimators read.
+
+`table` takes a snapshot of the data, `formula` gives terms and values, `frame` chooses the rows,
+`design` codes the columns, and `model` joins these steps. `Dataset` is what other layers see.
+"""
+
+from sdrformula.data.dataset import Dataset, caller_scope, from_arrays, from_formula
+from sdrformula.data.design import Term
+from sdrformula.data.request import Names
+
+__all__ = ["Dataset", "Names", "Term", "caller_scope", "from_arrays", "from_formula"]

@@ -1,0 +1,276 @@
+"""The data of one fit, and the two ways to make it: from a formula and from arrays."""
+
+import sys
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from sdrformula.core.batch import Batch, Response, Schema
+from sdrformula.core.source import MemorySource, Source
+from sdrformula.core.types import Codes, Matrix
+from sdrformula.data.arrays import default_names, join_arrays, new_rows
+from sdrformula.data.columns import all_finite
+from sdrformula.data.design import Term
+from sdrformula.data.export import translate, variables_frame
+from sdrformula.data.formula import terms
+from sdrformula.data.formula.evaluate import Evaluator, Memory
+from sdrformula.data.formula.syntax import Name, names_in, tidy
+from sdrformula.data.model import Model, ModelSource, build, check_rowwise, encode
+from sdrformula.data.request import Names, Request, read_options
+from sdrformula.data.table import Table, as_table
+from sdrformula.errors import DataError, SDRError, check_choice, suggestion
+
+_MISSING = ("raise", "drop")
+_COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
+
+
+class Dataset:
+    """The rows of a fit, with what is needed to name, change and extend them. It never changes.
+
+    Attributes
+    ----------
+    source : Source
+        Complete, finite rows; x has no intercept and may have aliased columns.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+
+    @cached_property
+    def _model(self) -> Model:
+        if hasattr(self.source, "model"):
+            return self.source.model  # type: ignore[no-any-return]
+        # Clean arrays skipped the formula machinery; take them through it, without a copy.
+        x, y, *_ = self.source.rows("Naming terms")
+        names = self.source.schema.columns
+        table = Table({"y": y[:, 0]}, len(x), None, x, names)
+        request = Request(_additive(Name("y"), names), None, exog=names)
+        return build(request, table, Memory(), {}).model
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"source": self.source}
+
+    @property
+    def formula(self) -> str | None:
+        """The formula for display; None for arrays."""
+        return self._model.request.text
+
+    @property
+    def names(self) -> Names:
+        """The text given for weights, group, subset and labels."""
+        return self._model.request.names
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self._model.design.terms
+
+    @property
+    def n_missing(self) -> int:
+        return self._model.gaps.n_missing
+
+    @property
+    def n_zero_weight(self) -> int:
+        return self._model.gaps.n_zero_weight
+
+    @property
+    def rows(self) -> Codes:
+        """Positions in the input of the rows used."""
+        model = self._model
+        return np.arange(model.n_input) if model.rows is None else model.rows.copy()
+
+    @cached_property
+    def index(self) -> "pd.Index[Any]":
+        """Index labels of the rows used."""
+        model = self._model
+        index = pd.RangeIndex(model.n_input) if model.table.index is None else model.table.index
+        return index if model.rows is None else index[model.rows]
+
+    def endog(self) -> NDArray[Any]:
+        """The response as numbers or class labels: (n,), or (n, c) unless there is just one."""
+        y = self.source.outcomes().y
+        columns = []
+        for values, response in zip(y.T, self.source.schema.responses, strict=True):
+            if response.levels is not None:
+                is_logical = set(response.levels) <= {"FALSE", "TRUE"}
+                labels = np.array(response.levels, dtype=object)
+                values = (labels == "TRUE" if is_logical else labels)[values.astype(np.intp)]
+            columns.append(values)
+        return columns[0] if len(columns) == 1 else np.column_stack(columns) if columns else y
+
+    def r_formula(self) -> str:
+        """The formula as R source, with "." expanded, over the variables of `r_frame`."""
+        return translate(self._model.request.formula, self._model.memory)[0].text()
+
+    def r_frame(self) -> pd.DataFrame:
+        """The variables of `r_formula` on all input rows; `rows` has those that were used.
+
+        A matrix ``X`` is spread over the columns ``X[, 1]``, ``X[, 2]``, …, and
+        ``attrs["matrices"]["X"]`` lists these "columns" and its "colnames" (or None).
+        """
+        self.source.rows("Passing the data to R")
+        model = self._model
+        variables = translate(model.request.formula, model.memory)[1]
+        return variables_frame(variables, Evaluator(model.table, model.memory, None))
+
+    def select(
+        self, text: str | Sequence[str], scope: Mapping[str, Any] | None = None
+    ) -> tuple[int, ...]:
+        """Positions in `terms` of the terms in a formula such as "~ . - x1", or a list of labels.
+
+        Nothing is evaluated, so `scope` is not consulted.
+        """
+        return terms.select(self._model.request.formula, text)
+
+    def keep(self, term_positions: Iterable[int]) -> "Dataset":
+        """The same rows with only these terms' columns, in the model's order."""
+        positions = sorted(set(term_positions))
+        model = self._model.keep(positions)
+        batch = self.source.rows("Dropping terms")
+        x = batch.x[:, [j for i in positions for j in self.terms[i].columns]]
+        schema = self.source.schema._replace(columns=model.design.columns)
+        return Dataset(ModelSource(batch.with_x(x), schema, model))
+
+    def encode(self, data: Any) -> tuple[Matrix, "pd.Index[Any]"]:
+        """x for new rows, matched by name, with NaN in incomplete rows; and their index."""
+        model = self._model
+        table = new_rows(data, self._inputs, model.request.exog, model.memory)
+        x = encode(model.design, model.memory, table)
+        return x, pd.RangeIndex(len(x)) if table.index is None else table.index
+
+    @cached_property
+    def _inputs(self) -> list[str]:
+        """The names that new rows must have, once we know that new rows can be encoded at all."""
+        model = self._model
+        nodes = list(model.design.formula.variables.values())
+        check_rowwise(nodes, model.memory, model.table, "on new rows")
+        return model.inputs()
+
+    def map_rows(
+        self, f: Callable[[Matrix], Matrix], columns: Sequence[str], data: Any = None
+    ) -> Any:
+        """A frame of ``f(x)``, for the rows used or for new `data`."""
+        x, index = (self.source.rows("").x, self.index) if data is None else self.encode(data)
+        return pd.DataFrame(f(x), index=index, columns=list(columns), copy=False)
+
+    def update(self, formula: str | None, scope: Mapping[str, Any], **changes: Any) -> "Dataset":
+        """R's ``update``. Options that are not named stay as they were; None removes one."""
+        valid = ("data", "missing", *Names._fields)
+        for option in changes.keys() - valid:
+            raise SDRError(f"update() has no option {option!r}.{suggestion(option, valid)}")
+        model = self._model
+        old, same_data = model.request, "data" not in changes
+        table = model.table if same_data else as_table(changes.pop("data"))
+        missing = changes.pop("missing", old.missing)
+        check_choice("missing", missing, _MISSING)
+        roles, names, arrays = read_options(changes, table, old.roles, old.names)
+        new = old.formula if formula is None else terms.update(old.formula, formula)
+        # A column that "." brought in leaves it on becoming the weights or a group.
+        taken = {Name(name) for name in old.formula.dotted.intersection(roles.reserved())}
+        if taken:
+            new = new.keep(t for t in new.terms if not any(new.variables[v] in taken for v in t))
+        text = old.text if new is old.formula else old.text and new.text()
+        request = Request(new, text, roles, names, missing, old.exog)
+        mentioned = names_in(*request.expressions())
+        kept = {k: v for k, v in model.memory.variables.items() if k in mentioned}
+        memory = Memory(kept | arrays, dict(model.memory.functions))
+        if same_data:
+            for name in set(mentioned).intersection(model.not_stored):
+                raise DataError(f"The saved fit does not hold the column {name!r}. Pass data=.")
+        return Dataset(build(request, table, memory, scope))
+
+
+_additive = lru_cache(maxsize=64)(terms.additive)
+_tidy = lru_cache(maxsize=256)(tidy)
+
+
+@lru_cache(maxsize=64)
+def _array_schema(p: int) -> Schema:
+    return Schema(default_names("x", p), (Response("y"),))
+
+
+def caller_scope() -> Mapping[str, Any]:
+    """The variables of the nearest caller outside this package: locals, then globals."""
+    frame: FrameType = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "sdrformula":
+        frame = frame.f_back
+    layers = [frame.f_locals]
+    while frame.f_back and frame.f_code.co_name in _COMPREHENSIONS:
+        frame = frame.f_back
+        layers.append(frame.f_locals)
+    return ChainMap(*layers, frame.f_globals)
+
+
+def from_formula(
+    formula: str,
+    data: Any,
+    scope: Mapping[str, Any],
+    *,
+    weights: Any = None,
+    group: Any = None,
+    subset: Any = None,
+    labels: Any = None,
+    missing: str = "raise",
+) -> Dataset:
+    """Evaluate an R formula on `data`, looking in `scope` for names that are not columns.
+
+    >>> data = {"y": [1, 2, 3, 4], "a": [1, 2, 4, 8], "g": ["u", "v", "u", "v"]}
+    >>> from_formula("y ~ . + I(a^2)", data, {}).source.schema.columns
+    ('a', 'gv', 'I(a^2)')
+    """
+    check_choice("missing", missing, _MISSING)
+    terms.sides(formula)
+    table = as_table(data)
+    options = {"weights": weights, "group": group, "subset": subset, "labels": labels}
+    roles, names, arrays = read_options(options, table)
+    expanded = terms.expand(formula, table.names, roles.reserved())
+    request = Request(expanded, _tidy(formula), roles, names, missing)
+    return Dataset(build(request, table, Memory(arrays), scope))
+
+
+def from_arrays(
+    endog: Any,
+    exog: Any,
+    *,
+    weights: Any = None,
+    group: Any = None,
+    subset: Any = None,
+    labels: Any = None,
+    missing: str = "raise",
+) -> Dataset:
+    """Take the response and predictors as arrays, lists, series or frames, matched by position.
+
+    >>> from_arrays([1, 2, 3], [[1, 0], [2, 1], [4, 0]]).source.schema.columns
+    ('x1', 'x2')
+    """
+    check_choice("missing", missing, _MISSING)
+    if weights is group is subset is labels is None and _are_plain(endog, exog):
+        x, y = exog.astype(np.float64), endog.astype(np.float64)
+        if all_finite(x) and all_finite(y):
+            x.setflags(write=False)
+            y.setflags(write=False)
+            return Dataset(MemorySource(Batch(x, y[:, None]), _array_schema(x.shape[1])))
+        del x
+    table, response, columns = join_arrays(endog, exog)
+    options = {"weights": weights, "group": group, "subset": subset, "labels": labels}
+    roles, names, arrays = read_options(options, table)
+    reserved = roles.reserved()
+    formula = _additive(response, tuple(name for name in columns if name not in reserved))
+    request = Request(formula, None, roles, names, missing, columns)
+    return Dataset(build(request, table, Memory(arrays), {}))
+
+
+def _are_plain(y: Any, x: Any) -> bool:
+    return (
+        type(y) is type(x) is np.ndarray
+        and x.ndim == 2
+        and y.shape == x.shape[:1]
+        and x.size > 0
+        and x.dtype.kind in "fiu"
+        and y.dtype.kind in "fiu"
+    )

@@ -1,0 +1,242 @@
+"""R's everyday functions, under R's names and with R's arguments ("." is spelt "_")."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from sdrformula.core.types import Matrix
+from sdrformula.data.columns import Column, as_column, join
+from sdrformula.data.formula.operators import (
+    aligned,
+    arithmetic,
+    logical,
+    numbers,
+    scalar,
+    sequence,
+    text,
+)
+
+Function = Callable[..., Column]
+
+
+def number(value: Any) -> Column:
+    return Column(np.asarray(value, np.float64))
+
+
+TRUE, FALSE = logical(True), logical(False)
+ZERO, ONE = number(0), number(1)
+
+
+def _elementwise(f: Callable[[Matrix], Matrix]) -> Function:
+    return lambda x: Column(f(numbers(x)), "number", (), x.names)
+
+
+def _log(x: Column, base: Column | None = None) -> Column:
+    if base is None:
+        return Column(np.log(numbers(x)), "number", (), x.names)
+    return arithmetic(lambda v, b: np.log(v) / np.log(b), x, base)
+
+
+def _round_to(values: Matrix, digits: Any) -> Matrix:
+    """As in R 4: the nearer of the two candidates as doubles, and the even one on a tie."""
+    unit = 10.0**digits
+    below = np.floor(values * unit)
+    down, up = below / unit, np.ceil(values * unit) / unit
+    under, over = values - down, up - values
+    return np.where((under < over) | ((under == over) & (below % 2 == 0)), down, up)
+
+
+def _signif(values: Matrix, digits: Matrix) -> Matrix:
+    power = digits - 1 - np.floor(np.log10(np.abs(np.where(values == 0, 1, values))))
+    up, down = 10 ** np.maximum(power, 0), 10 ** np.maximum(-power, 0)
+    return np.asarray(np.rint(values * up / down) * down / up)
+
+
+def _parallel(strict: np.ufunc, lenient: np.ufunc) -> Function:
+    def extreme(*args: Column, na_rm: Column = FALSE) -> Column:
+        return reduce(partial(arithmetic, lenient if scalar(na_rm) else strict), args)
+
+    return extreme
+
+
+def _ifelse(test: Column, yes: Column, no: Column) -> Column:
+    # R forgets that a branch was a factor, and uses its codes.
+    yes, no = (_as_numeric(c) if c.kind in ("factor", "ordered") else c for c in (yes, no))
+    both = join([Column(c.values.ravel(), c.kind, c.levels) for c in (yes, no)])
+    first, second = np.split(both.values, [yes.values.size])
+    truth, first, second = aligned(
+        numbers(test), first.reshape(yes.values.shape), second.reshape(no.values.shape)
+    )
+    if test.values.ndim == 0 and max(first.size, second.size) > 1:
+        raise ValueError("the test has one value, so the result would too")
+    values = np.where(np.isnan(truth), np.nan, np.where(truth != 0, first, second))
+    return both._replace(values=values, names=test.names)
+
+
+def _as_numeric(x: Column) -> Column:
+    if x.kind == "text":
+        parsed = pd.to_numeric(pd.Series(x.levels, dtype=object).str.strip(), errors="coerce")
+        return Column(x.lookup(parsed))
+    return Column(x.values + 1 if x.labelled else x.values)
+
+
+def _as_logical(x: Column) -> Column:
+    if not x.labelled:
+        return logical(x.values != 0, np.isnan(x.values))
+    words = dict.fromkeys(("TRUE", "True", "true", "T"), 1)
+    words |= dict.fromkeys(("FALSE", "False", "false", "F"), 0)
+    return logical(x.lookup(words.get(level, np.nan) for level in x.levels))
+
+
+def _as_date(x: Column, format: Column | None = None) -> Column:
+    if not x.labelled:
+        return Column(np.floor(x.values))
+    dates = pd.to_datetime(list(x.levels), format=scalar(format) if format else "ISO8601")
+    return Column(x.lookup(np.floor(as_column(dates, "dates").values)))
+
+
+def _strings(f: Callable[..., Any], convert: Callable[[Any], Column] = text) -> Function:
+    def apply(x: Column, *options: Column) -> Column:
+        x, settings = x.as_factor(), [scalar(option) for option in options]
+        return convert(x.lookup((f(level, *settings) for level in x.levels), None))
+
+    return apply
+
+
+def _paste(*args: Column, sep: Column | None = None) -> Column:
+    glue = " " if sep is None else scalar(sep)
+    parts = [c.lookup(c.levels, None) for c in map(Column.as_factor, args)]
+    words = [np.where(pd.isna(part), "NA", part) for part in parts]
+    return text(reduce(lambda a, b: np.asarray(a + glue, object) + b, words))
+
+
+def cbind(*args: Column, names: tuple[str, ...] = ()) -> Column:
+    """Bind columns; `names` has one for each argument, which vectors take."""
+    parts = aligned(*(_as_numeric(c).values if c.kind != "text" else numbers(c) for c in args))
+    n = max(len(np.atleast_1d(part)) for part in parts)
+    blocks = [part if part.ndim == 2 else np.broadcast_to(part, n)[:, None] for part in parts]
+    labels: list[str] = []
+    for arg, block, name in zip(args, blocks, names, strict=True):
+        labels += (arg.names or [""] * block.shape[1]) if arg.values.ndim == 2 else [name]
+    return Column(np.hstack(blocks), names=tuple(labels) if any(labels) else None)
+
+
+def _seq(
+    from_: Column = ONE,
+    to: Column | None = None,
+    by: Column | None = None,
+    length_out: Column | None = None,
+) -> Column:
+    start = scalar(from_)
+    if length_out is not None:
+        count = int(scalar(length_out))
+        if to is None:
+            return Column(start + scalar(by or ONE) * np.arange(count, dtype=np.float64))
+        return Column(np.linspace(start, scalar(to), count))
+    start, stop = (1.0, start) if to is None else (start, scalar(to))
+    return sequence(start, stop, scalar(by) if by else 1.0 if stop >= start else -1.0)
+
+
+def _across(strict: Callable[..., Matrix], lenient: Callable[..., Matrix]) -> Function:
+    return lambda x, na_rm=FALSE: Column((lenient if scalar(na_rm) else strict)(numbers(x), axis=1))
+
+
+def _complete(x: Column, na_rm: Column) -> Matrix:
+    values = numbers(x).ravel()
+    gaps = np.isnan(values)
+    if gaps.any() and not scalar(na_rm):
+        raise ValueError(f"{gaps.sum()} of its values are missing. Add na.rm = TRUE")
+    return values[~gaps]
+
+
+def _summary(f: Callable[[Matrix], Any]) -> Function:
+    return lambda x, *, na_rm=FALSE: number(f(_complete(x, na_rm)))
+
+
+def _pooled(f: Callable[[Matrix], Any]) -> Function:
+    def summarise(*args: Column, na_rm: Column = FALSE) -> Column:
+        return number(f(np.concatenate([_complete(arg, na_rm) for arg in args])))
+
+    return summarise
+
+
+def _quantile(x: Column, probs: Column | None = None, na_rm: Column = FALSE) -> Column:
+    shares = np.linspace(0, 1, 5) if probs is None else probs.values
+    return number(np.quantile(_complete(x, na_rm), shares))
+
+
+_MATHS: dict[str, Callable[[Matrix], Matrix]] = {
+    name: getattr(np, name)
+    for name in "sqrt abs exp expm1 log2 log10 log1p sign floor trunc sin cos tan sinh cosh tanh".split()
+}
+_MATHS |= {f"a{f}": getattr(np, f"arc{f}") for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_MATHS |= {"ceiling": np.ceil, "gamma": special.gamma, "lgamma": special.gammaln}
+_MATHS |= {"digamma": special.digamma, "factorial": lambda v: special.gamma(v + 1)}
+_MATHS |= {"plogis": special.expit, "qlogis": special.logit}
+_MATHS |= {"pnorm": special.ndtr, "qnorm": special.ndtri}
+_MATHS |= {"dnorm": lambda v: np.exp(-v * v / 2) / np.sqrt(2 * np.pi)}
+
+# Each row of the result depends on that row alone.
+ROWWISE: dict[str, Function] = {name: _elementwise(f) for name, f in _MATHS.items()} | {
+    "I": lambda x: x,
+    "identity": lambda x: x,
+    "log": _log,
+    "logb": _log,
+    "atan2": lambda y, x: arithmetic(np.arctan2, y, x),
+    "round": lambda x, digits=ZERO: arithmetic(_round_to, x, digits),
+    "signif": lambda x, digits=None: arithmetic(_signif, x, digits or number(6)),
+    "pmin": _parallel(np.minimum, np.fmin),
+    "pmax": _parallel(np.maximum, np.fmax),
+    "ifelse": _ifelse,
+    "xor": lambda x, y: logical(np.abs(_as_logical(x).values - _as_logical(y).values)),
+    "is.na": lambda x: logical(np.isnan(x.values)),
+    "is.finite": lambda x: logical(np.isfinite(numbers(x))),
+    "as.numeric": _as_numeric,
+    "as.double": _as_numeric,
+    "as.integer": lambda x: Column(np.trunc(_as_numeric(x).values)),
+    "as.logical": _as_logical,
+    "as.character": _strings(str),
+    "as.Date": _as_date,
+    "as.matrix": lambda x: x,
+    "tolower": _strings(str.lower),
+    "toupper": _strings(str.upper),
+    "trimws": _strings(lambda s: s.strip(" \t\r\n")),
+    "substr": _strings(lambda s, start, stop: s[max(int(start), 1) - 1 : int(stop)]),
+    "nchar": _strings(len, lambda counts: as_column(counts, "nchar")),
+    "paste": _paste,
+    "paste0": lambda *args: _paste(*args, sep=text("")),
+    "c": lambda *args: join([arg._replace(values=arg.values.ravel("F")) for arg in args]),
+    "cbind": cbind,
+    "seq": _seq,
+    "rowSums": _across(np.sum, np.nansum),
+    "rowMeans": _across(np.mean, lambda v, axis: np.nansum(v, axis) / (v == v).sum(axis)),
+}
+
+# The result sums up the rows of the fit, and is remembered for new rows.
+SUMMARIES: dict[str, Function] = {
+    "mean": _summary(np.mean),
+    "median": _summary(np.median),
+    "sd": _summary(partial(np.std, ddof=1)),
+    "var": _summary(partial(np.var, ddof=1)),
+    "IQR": _summary(lambda v: np.ptp(np.quantile(v, [0.25, 0.75]))),
+    "mad": _summary(lambda v: 1.4826 * np.median(np.abs(v - np.median(v)))),
+    "min": _pooled(np.min),
+    "max": _pooled(np.max),
+    "sum": _pooled(np.sum),
+    "prod": _pooled(np.prod),
+    "range": _pooled(lambda v: [v.min(), v.max()]),
+    "quantile": _quantile,
+    "length": lambda x: number(x.values.size),
+    "nrow": lambda x: number(len(x.values)),
+}
+
+# Each row of the result depends on the other rows, so new rows cannot be given a value.
+ENTANGLED: dict[str, Function] = {
+    "rank": lambda x: Column(pd.Series(x.values).rank().to_numpy()),
+    "cumsum": _elementwise(np.cumsum),
+    "seq_along": lambda x: number(np.arange(1, len(x.values) + 1)),
+}

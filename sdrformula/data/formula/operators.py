@@ -1,0 +1,165 @@
+"""R's operators on columns: doubles throughout, and missing values that stay missing."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sdrformula.core.types import Matrix
+from sdrformula.data.columns import Column, as_column, collation
+
+
+def numbers(x: Column) -> Matrix:
+    """The values of `x`, which arithmetic is about to use."""
+    if x.labelled:
+        odd = [s for s in x.levels if np.isnan(pd.to_numeric(s, errors="coerce"))] or x.levels
+        example = f" such as {odd[0]!r}" if odd else ""
+        raise TypeError(
+            f"it needs numbers, but got text{example}. Convert the column with pandas.to_numeric, "
+            "or read it with the right decimal=, thousands= and na_values="
+        )
+    return x.values
+
+
+def scalar(x: Column) -> Any:
+    """An option, such as a degree, as a Python value."""
+    if x.values.size != 1:
+        raise ValueError(f"an option has {x.values.size} values where one is needed")
+    return x.levels[int(x.values.item())] if x.labelled else x.values.item()
+
+
+def logical(truth: Any, unknown: Any = False) -> Column:
+    return Column(np.where(unknown, np.nan, truth), "logical")
+
+
+def aligned(*values: Matrix) -> list[Matrix]:
+    """Let vectors run down the columns of any matrix among `values`, as they do in R."""
+    if len({len(v) for v in values if v.size != 1}) > 1:
+        sizes = " and ".join(str(len(v)) for v in values if v.size != 1)
+        raise ValueError(f"its parts have {sizes} values, and are not recycled")
+    wide = any(v.ndim == 2 for v in values)
+    return [v[:, None] if wide and v.ndim == 1 else v for v in values]
+
+
+def arithmetic(f: Callable[..., Matrix], *args: Column) -> Column:
+    if len(args) == 1:
+        return Column(f(numbers(args[0])), names=args[0].names)
+    names = next((arg.names for arg in args if arg.names), None)
+    return Column(f(*aligned(*map(numbers, args))), names=names)
+
+
+def _sign(unary: np.ufunc, binary: np.ufunc, *args: Column) -> Column:
+    return arithmetic(unary if len(args) == 1 else binary, *args)
+
+
+def _compare(f: np.ufunc, a: Column, b: Column) -> Column:
+    if a.labelled or b.labelled:
+        ranked = next((c for c in (a, b) if c.kind == "ordered"), None)
+        if ranked is None and f not in (np.equal, np.not_equal) and not a.kind == b.kind == "text":
+            raise TypeError(
+                "only numbers, text and ordered factors have an order, each among their own kind. "
+                "Use as.numeric(), as.Date() or ordered()"
+            )
+        a, b = a.as_factor(), b.as_factor()
+        levels = ranked.levels if ranked else sorted({*a.levels, *b.levels}, key=collation)
+        if f in (np.equal, np.not_equal):
+            levels = list(dict.fromkeys((*levels, *a.levels, *b.levels)))
+        elif strange := {*a.levels, *b.levels} - {*levels}:
+            raise ValueError(f"{min(strange)!r} is not one of the levels {', '.join(levels)}")
+        a, b = a.recode(levels, "text"), b.recode(levels, "text")
+    x, y = aligned(a.values, b.values)
+    return logical(f(x, y), np.isnan(x) | np.isnan(y))._replace(names=a.names or b.names)
+
+
+def _connective(decisive: bool, a: Column, b: Column) -> Column:
+    """``|`` is decided by one TRUE and ``&`` by one FALSE, even beside a missing value."""
+    x, y = aligned(numbers(a), numbers(b))
+    decided = (np.abs(np.sign(x)) == decisive) | (np.abs(np.sign(y)) == decisive)
+    return logical(decided == decisive, ~decided & (np.isnan(x) | np.isnan(y)))
+
+
+def _member(x: Column, table: Column) -> Column:
+    has_missing = bool(np.isnan(table.values).any())
+    if x.labelled or table.labelled:
+        x, wanted = x.as_factor(), set(table.as_factor().observed())
+        return logical(x.lookup((level in wanted for level in x.levels), has_missing))
+    return logical(np.isin(x.values, table.values) | (np.isnan(x.values) & has_missing))
+
+
+def sequence(start: float, stop: float, step: float) -> Column:
+    count = np.floor((stop - start) / step + 1e-10) + 1
+    if not 1 <= count <= 1e8:
+        raise ValueError(f"cannot count from {start:g} to {stop:g} in steps of {step:g}")
+    return Column(start + step * np.arange(count))
+
+
+def _range(a: Column, b: Column) -> Column:
+    if a.values.size != 1 or b.values.size != 1:
+        raise ValueError("inside a call ':' makes a range such as 1:3; for a product use '*'")
+    start, stop = scalar(a), scalar(b)
+    return sequence(start, stop, 1.0 if stop >= start else -1.0)
+
+
+def positions(chosen: Column | None, size: int, names: tuple[str, ...] | None = None) -> Any:
+    """What R's subscript means: from 1, negative to leave out, by name or by mask."""
+    if chosen is None:
+        return np.arange(size)
+    if chosen.labelled:
+        if absent := set(chosen.levels) - set(names or ()):
+            raise ValueError(f"there is no column {min(absent)!r}")
+        chosen = Column(chosen.lookup((names or ()).index(s) + 1 for s in chosen.levels))
+    values = chosen.values.ravel()
+    if np.isnan(values).any():
+        raise ValueError("a subscript is missing")
+    if chosen.kind == "logical":
+        return np.flatnonzero(np.broadcast_to(values, size))
+    whole = values.astype(np.intp)
+    if (whole == 0).any() or (np.abs(whole) > size).any() or len(set(np.sign(whole))) > 1:
+        raise ValueError(f"subscripts count from 1 to {size} as in R, or are all negative")
+    return whole - 1 if (whole > 0).all() else np.setdiff1d(np.arange(size), -whole - 1)
+
+
+def _index(x: Column, *subscripts: Column | None, drop: Column | None = None) -> Column:
+    if len(subscripts) != x.values.ndim:
+        raise ValueError("a vector takes one subscript, x[i], and a matrix two, X[, j]")
+    if subscripts[0] is not None:
+        x = x.take(positions(subscripts[0], len(x.values)))
+    if len(subscripts) == 1:
+        return x
+    columns = positions(subscripts[1], x.values.shape[1], x.names)
+    if len(columns) == 1 and (drop is None or scalar(drop)):
+        return x._replace(values=x.values[:, columns[0]], names=None)
+    names = x.names and tuple(x.names[j] for j in columns)
+    return x._replace(values=x.values[:, columns], names=names)
+
+
+def text(labels: Any) -> Column:
+    """Python strings, with None for missing, as a column."""
+    return as_column(np.asarray(labels, dtype=object), "text")
+
+
+OPERATORS: dict[str, Callable[..., Column]] = {
+    "(": lambda x: x,
+    "+": partial(_sign, np.positive, np.add),
+    "-": partial(_sign, np.negative, np.subtract),
+    "*": partial(arithmetic, np.multiply),
+    "/": partial(arithmetic, np.divide),
+    "^": partial(arithmetic, np.power),
+    "%%": partial(arithmetic, np.mod),
+    "%/%": partial(arithmetic, np.floor_divide),
+    "%*%": lambda a, b: Column(numbers(a) @ numbers(b), names=b.names),
+    "<": partial(_compare, np.less),
+    ">": partial(_compare, np.greater),
+    "<=": partial(_compare, np.less_equal),
+    ">=": partial(_compare, np.greater_equal),
+    "==": partial(_compare, np.equal),
+    "!=": partial(_compare, np.not_equal),
+    "&": partial(_connective, False),
+    "|": partial(_connective, True),
+    "!": lambda x: logical(numbers(x) == 0, np.isnan(x.values)),
+    "%in%": _member,
+    ":": _range,
+    "[": _index,
+}

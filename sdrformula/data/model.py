@@ -1,0 +1,220 @@
+"""A request joined to its data: the design, the rows in use, and the way to encode new rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from sdrformula.core.batch import Batch, Schema
+from sdrformula.core.source import MemorySource
+from sdrformula.core.types import Codes, Matrix
+from sdrformula.data.columns import Column, all_finite
+from sdrformula.data.design import Design, learn_coding, make_design, split_plain
+from sdrformula.data.diagnose import absent_column, check_dotted, check_text
+from sdrformula.data.formula.evaluate import Evaluator, Memory
+from sdrformula.data.formula.syntax import Name, Node, deparse, names_in, walk
+from sdrformula.data.frame import Frame, Gaps, code_outcomes
+from sdrformula.data.request import Request
+from sdrformula.data.table import Table
+from sdrformula.errors import DataError, FormulaError, TooLargeError, UnsupportedError, warn
+
+MAX_GROWTH_BYTES = 8 << 30
+
+
+@dataclass(frozen=True)
+class Model:
+    """All that is needed to build the rows again. A pickle keeps only the columns in use."""
+
+    request: Request
+    table: Table
+    memory: Memory
+    design: Design
+    rows: Codes | None
+    gaps: Gaps
+    n_input: int
+    not_stored: frozenset[str] = frozenset()
+
+    def __getstate__(self) -> dict[str, Any]:
+        table = self.table.only(names_in(*self.request.expressions()))
+        left_out = self.not_stored | {name for name in self.table.names if name not in table}
+        return vars(self) | {"table": table, "not_stored": left_out}
+
+    def keep(self, positions: Sequence[int]) -> "Model":
+        design = self.design.keep(positions)
+        text = self.request.text and design.formula.text()
+        request = self.request._replace(formula=design.formula, text=text)
+        return replace(self, request=request, design=design)
+
+    def inputs(self) -> list[str]:
+        """The names that new rows must supply."""
+        return row_inputs(self.design.formula.variables.values(), self.memory)
+
+
+def row_inputs(nodes: Any, memory: Memory) -> list[str]:
+    """The names on which `nodes` depend row by row, and not just through a remembered summary."""
+    names, stack = {}, list(nodes)[::-1]
+    while stack:
+        node = stack.pop()
+        if node in memory.constants:
+            continue
+        if isinstance(node, Name):
+            names[node.name] = None
+        elif hasattr(node, "args"):
+            stack.extend(node.args[:1] if node.function == "$" else node.args[::-1])
+    return [name for name in names if name != "None"]
+
+
+class ModelSource(MemorySource):
+    """Rows in memory. They pickle as their model, so that x is not stored beside its columns."""
+
+    def __init__(self, batch: Batch, schema: Schema, model: Model) -> None:
+        batch.x.flags.writeable = batch.y.flags.writeable = False
+        super().__init__(batch, schema)
+        self.model = model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self.model, self.outcomes(), self.schema)
+
+
+def _restore(model: Model, outcomes: Batch, schema: Schema) -> ModelSource:
+    evaluator = Evaluator(model.table, model.memory, None)
+    with np.errstate(all="ignore"):
+        values = _evaluate(model.design, evaluator)
+        x = model.design.matrix(model.table, values, model.rows, outcomes.n)
+    return ModelSource(outcomes.with_x(x), schema, model)
+
+
+def check_formula(request: Request, evaluator: Evaluator) -> None:
+    """Check what can be checked before any row is read."""
+    formula, table = request.formula, evaluator.table
+    for node in formula.removed:
+        for name in names_in(node):
+            if name not in table:
+                Evaluator(table, Memory(), evaluator.scope).name(name)
+    if isinstance(formula.response, Name) and formula.response.name not in table:
+        evaluator.name(formula.response.name)
+    check_dotted(formula.dotted)
+    for note in formula.notes:
+        warn(note)
+    if not formula.terms:
+        raise FormulaError("The formula has no predictors. Name some after '~', or use '.'.")
+
+
+def learn_design(request: Request, table: Table, values: Mapping[str, Column], n: int) -> Design:
+    """The design for `n` rows on which the variables, plain columns apart, take these `values`."""
+    codings = []
+    for label, column in values.items():
+        if column.kind == "text":
+            check_text(label, column.observed(), n)
+        codings.append(learn_coding(label, column))
+    return make_design(request.formula, table.numeric, tuple(codings), request.text is not None)
+
+
+def build(request: Request, table: Table, memory: Memory, scope: Mapping[str, Any]) -> ModelSource:
+    """Evaluate `request` on data in memory."""
+    evaluator = Evaluator(table, memory, scope)
+    check_formula(request, evaluator)
+    with np.errstate(all="ignore"):
+        frame = Frame(request, evaluator, *split_plain(request.formula, table.numeric))
+        # Most data are complete, and then one sum over x is the only check that they need.
+        for scan in (False, True) if frame.looks_complete() else (True,):
+            rows, gaps = frame.choose_rows(scan)
+            n = frame.n if rows is None else len(rows)
+            gaps.check(request.missing, n)
+            used = (
+                frame.values if rows is None else {k: v.take(rows) for k, v in frame.values.items()}
+            )
+            design = learn_design(request, table, used, n)
+            del used
+            _check_growth(design, n)
+            x = design.matrix(table, frame.values, rows, n)
+            if all_finite(x):
+                break
+            if scan:
+                raise overflow(design, x)
+            del x
+    batch, schema = code_outcomes(frame.outcomes.take(rows), x, design.columns)
+    return ModelSource(batch, schema, Model(request, table, memory, design, rows, gaps, frame.n))
+
+
+def overflow(design: Design, x: Matrix) -> DataError:
+    column = design.columns[np.isfinite(x).all(axis=0).argmin()]
+    return DataError(f"{column} has infinite values. Rescale or transform its variables.")
+
+
+def _check_growth(design: Design, n: int) -> None:
+    if 8 * n * len(design.columns) <= MAX_GROWTH_BYTES:
+        return
+    given = {part.label: len(part.coding.suffixes) for parts in design.parts for part in parts}
+    if (extra := 8 * n * (len(design.columns) - sum(given.values()))) > MAX_GROWTH_BYTES:
+        raise TooLargeError(
+            f"Factors and interactions make {len(design.columns):,} columns, which adds "
+            f"{extra / 2**30:,.0f} GiB; the limit is {MAX_GROWTH_BYTES >> 30} GiB. Use fewer levels "
+            "or terms, or pass the data as a Dask frame."
+        )
+
+
+def _evaluate(design: Design, evaluator: Evaluator) -> dict[str, Column]:
+    variables, numeric = design.formula.variables, evaluator.table.numeric
+    return {
+        label: evaluator.variable(node)
+        for label, node in variables.items()
+        if design.plain.get(label) not in numeric
+    }
+
+
+def encode(design: Design, memory: Memory, table: Table) -> Matrix:
+    """x for every row of `table`, with NaN throughout a row that has anything missing."""
+    needed = row_inputs(design.formula.variables.values(), memory)
+    for name in needed:
+        if name not in table:
+            raise DataError("The new data are incomplete. " + absent_column(name, table.names))
+    if not table.numeric.issuperset(design.plain.values()):
+        design = replace(
+            design, plain={k: v for k, v in design.plain.items() if v in table.numeric}
+        )
+    evaluator = Evaluator(table, memory, None)
+    with np.errstate(all="ignore"):
+        values = _evaluate(design, evaluator)
+        x = design.matrix(table, values, None, evaluator.n or 0)
+    factors = [column.values for column in values.values() if column.kind != "number"]
+    if not (all_finite(x) and all(map(all_finite, factors))):
+        gaps = np.isnan(np.column_stack([x, *factors])).any(axis=1)
+        if np.isinf(x[~gaps]).any():
+            raise overflow(design, x[~gaps])
+        x = np.where(gaps[:, None], np.nan, x)
+    return x
+
+
+def check_rowwise(nodes: Sequence[Node], memory: Memory, table: Table, purpose: str) -> None:
+    """Refuse a call whose value for a row changes with the rows that it is given."""
+    if not memory.opaque:
+        return
+    whole = Evaluator(table, memory, None)
+    for node in {part for node in nodes for part in walk(node)} & memory.opaque:
+        if not (names := row_inputs([node], memory)):
+            continue
+        with np.errstate(all="ignore"):
+            expected = whole.column(node)
+            inputs = {name: whole.column(Name(name)) for name in names}
+            n = len(expected.values)
+            for rows in (np.arange(n // 2, n)[:500], np.arange(n)[:1], np.arange(n)[-1:]):
+                few = Table({k: v.take(rows) for k, v in inputs.items()}, len(rows))
+                try:
+                    same = _same(Evaluator(few, memory, None).column(node), expected.take(rows))
+                except DataError:
+                    same = False
+                if not same:
+                    raise UnsupportedError(
+                        f"{deparse(node)} gives a row a value that depends on the other rows, so "
+                        f"it cannot be used {purpose}. Compute it as a column first, or use "
+                        "scale(), mean() and the like, which remember the fit."
+                    )
+
+
+def _same(a: Column, b: Column) -> bool:
+    if a.values.shape != b.values.shape or a.labelled != b.labelled:
+        return False
+    values = a.recode(b.levels, b.kind).values if a.labelled else a.values
+    return np.allclose(values, b.values, rtol=1e-9, atol=0, equal_nan=True)
