@@ -22,12 +22,14 @@ class Column(NamedTuple):
     """A scalar, vector or matrix as R sees it.
 
     Text and factors hold positions in `levels`; logicals hold 0 and 1. A matrix may have `names`.
+    Dates are numbers of days since 1970 that are written as dates when they become labels.
     """
 
     values: Matrix
     kind: Kind = "number"
     levels: tuple[str, ...] = ()
     names: tuple[str, ...] | None = None
+    dates: bool = False
 
     @property
     def labelled(self) -> bool:
@@ -39,10 +41,13 @@ class Column(NamedTuple):
     def lookup(self, per_level: Iterable[Any], absent: Any = np.nan) -> NDArray[Any]:
         """Give each row the entry for its level."""
         table = np.array([*per_level, absent], dtype=object if absent is None else np.float64)
-        return table[np.where(np.isnan(self.values), -1, self.values).astype(np.intp)]
+        codes = np.where(np.isnan(self.values), -1, self.values).astype(np.intp)
+        return np.asarray(table[codes], table.dtype)
 
     def recode(self, levels: Sequence[str], kind: Kind) -> "Column":
         """The same labels as positions in other `levels`; labels not among them go missing."""
+        if tuple(levels) == self.levels:
+            return Column(self.values, kind, self.levels)
         position = {level: i for i, level in enumerate(levels)}
         codes = self.lookup(position.get(level, np.nan) for level in self.levels)
         return Column(codes, kind, tuple(levels))
@@ -59,12 +64,14 @@ class Column(NamedTuple):
         if self.kind == "logical":
             return Column(self.values, "factor", ("FALSE", "TRUE"))
         codes, distinct = pd.factorize(self.values.ravel(), sort=True)
-        labels = [number_text(value) for value in distinct]
+        labels = list(map(_date_text if self.dates else number_text, distinct))
         found = Column(_codes(codes).reshape(self.values.shape), "factor", tuple(labels))
         return found.recode(list(dict.fromkeys(labels)), "factor")
 
     def to_pandas(self) -> Any:
         """The values of a vector in the nearest dtype of pandas."""
+        if self.dates:
+            return pd.to_datetime(np.rint(self.values * 86400), unit="s").array
         if self.kind == "number":
             return self.values.copy()
         if self.kind == "logical":
@@ -87,11 +94,22 @@ def number_text(value: float) -> str:
     return fixed if len(fixed) <= len(scientific) else scientific
 
 
+def _date_text(days: float) -> str:
+    moment = np.datetime64(round(days * 86400), "s")
+    return str(moment).replace("T", " ").removesuffix(" 00:00:00")
+
+
 def collation(label: str) -> tuple[str, str, str]:
     """Sort key of R in an English locale: letters first, then accents, then lower before upper."""
     accented = unicodedata.normalize("NFD", label.casefold())
     letters = "".join(c for c in accented if not unicodedata.combining(c))
     return letters.translate(_RANKS), accented, label.swapcase()
+
+
+def odd_text(column: Column) -> str:
+    """The level that best shows why a column is not numeric."""
+    numbers = pd.to_numeric(pd.Series(column.levels, dtype=object), errors="coerce")
+    return column.levels[numbers.isna().argmax()] if column.levels else ""
 
 
 def all_finite(values: Matrix) -> bool:
@@ -100,18 +118,20 @@ def all_finite(values: Matrix) -> bool:
         flat = values.ravel("K")
         total = np.vdot(flat, flat)
     else:
-        total = np.einsum(values, range(values.ndim), ())
+        total = np.einsum("ij->" if values.ndim == 2 else "i->", values)
     return isfinite(total) or bool(np.isfinite(values).all())  # the sum alone may overflow
 
 
 def join(parts: Sequence[Column]) -> Column:
     """Columns end to end. Factors keep their level order only if all parts agree on it."""
     # A part with nothing but missing values has no kind of its own.
-    typed = [part for part in parts if part.labelled or not np.isnan(part.values).all()] or parts
+    typed = parts
+    if len({part.kind for part in parts}) > 1:
+        typed = [p for p in parts if p.labelled or not np.isnan(p.values).all()] or parts
     first = typed[0]
     if any(part.labelled for part in typed) and any(p[1:3] != first[1:3] for p in typed):
         parts = [part.as_factor() for part in parts]
-        levels = sorted({level for part in parts for level in part.levels}, key=collation)
+        levels = _sorted(level for part in parts for level in part.levels)
         parts = [part.recode(levels, "text") for part in parts]
         first = parts[0]
     elif any(part.kind == "number" for part in typed):
@@ -153,7 +173,7 @@ def _unwrap(raw: Any, name: str) -> Any:
             return raw.to_numpy()
         if not str(raw.dtype).startswith("dictionary"):
             return pd.Series(raw)
-        raw = pd.Series(raw).array.__arrow_array__()  # type: ignore[attr-defined]
+        raw = pd.Series(raw).array.__arrow_array__()
     if library(raw) == "pyarrow":
         return _unwrap(raw.to_pandas(), name)
     if library(raw) == "polars" and hasattr(raw, "dtype"):
@@ -180,7 +200,7 @@ def _from_objects(series: "pd.Series[Any]", name: str) -> Column:
                 0
             ).as_unit("s")
         days = pd.to_timedelta(series).dt.total_seconds() / 86400
-        return Column(days.to_numpy(np.float64, na_value=np.nan))
+        return Column(np.asarray(days.to_numpy(na_value=np.nan), np.float64), dates=found[0] == "d")
     odd = [] if found == "string" else [v for v in series.dropna() if not _is_label(v)]
     if odd:
         raise DataError(
@@ -188,8 +208,14 @@ def _from_objects(series: "pd.Series[Any]", name: str) -> Column:
             "Convert it to real numbers, booleans, text or dates."
         )
     codes, distinct = pd.factorize(series)
-    labels = tuple(map(_label, distinct.tolist()))
-    return Column(_codes(codes), "text", labels).recode(sorted(set(labels), key=collation), "text")
+    labels = tuple(distinct.tolist() if found == "string" else map(_label, distinct.tolist()))
+    return Column(_codes(codes), "text", labels).recode(_sorted(labels), "text")
+
+
+def _sorted(labels: Iterable[str]) -> list[str]:
+    distinct = dict.fromkeys(labels)
+    # Beyond this many, they are identifiers about to be refused, and collating would be slow.
+    return sorted(distinct, key=collation if len(distinct) <= 50_000 else None)
 
 
 def _is_label(value: object) -> bool:

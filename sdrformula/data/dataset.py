@@ -21,10 +21,13 @@ from sdrformula.data.export import translate, variables_frame
 from sdrformula.data.formula import terms
 from sdrformula.data.formula.evaluate import Evaluator, Memory
 from sdrformula.data.formula.syntax import Name, names_in, tidy
-from sdrformula.data.model import Model, ModelSource, build, check_rowwise, encode
+from sdrformula.data.lazy import PartitionSource
+from sdrformula.data.model import Model, ModelSource, build, check_present, check_rowwise, encode
+from sdrformula.data.partitions import Partitions, as_partitions
 from sdrformula.data.request import Names, Request, read_options
+from sdrformula.data.survey import survey
 from sdrformula.data.table import Table, as_table
-from sdrformula.errors import DataError, SDRError, check_choice, suggestion
+from sdrformula.errors import DataError, SDRError, UnsupportedError, check_choice, suggestion
 
 _MISSING = ("raise", "drop")
 _COMPREHENSIONS = ("<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>")
@@ -44,8 +47,8 @@ class Dataset:
 
     @cached_property
     def _model(self) -> Model:
-        if hasattr(self.source, "model"):
-            return self.source.model  # type: ignore[no-any-return]
+        if isinstance(self.source, ModelSource | PartitionSource):
+            return self.source.model
         # Clean arrays skipped the formula machinery; take them through it, without a copy.
         x, y, *_ = self.source.rows("Naming terms")
         names = self.source.schema.columns
@@ -81,12 +84,14 @@ class Dataset:
     @property
     def rows(self) -> Codes:
         """Positions in the input of the rows used."""
+        self.source.rows("Listing the rows used")
         model = self._model
         return np.arange(model.n_input) if model.rows is None else model.rows.copy()
 
     @cached_property
     def index(self) -> "pd.Index[Any]":
         """Index labels of the rows used."""
+        self.source.rows("The index of the rows used")
         model = self._model
         index = pd.RangeIndex(model.n_input) if model.table.index is None else model.table.index
         return index if model.rows is None else index[model.rows]
@@ -131,13 +136,17 @@ class Dataset:
         """The same rows with only these terms' columns, in the model's order."""
         positions = sorted(set(term_positions))
         model = self._model.keep(positions)
+        columns = [j for i in positions for j in self.terms[i].columns]
+        if isinstance(self.source, PartitionSource):
+            return Dataset(self.source.narrow(model, columns))
         batch = self.source.rows("Dropping terms")
-        x = batch.x[:, [j for i in positions for j in self.terms[i].columns]]
         schema = self.source.schema._replace(columns=model.design.columns)
-        return Dataset(ModelSource(batch.with_x(x), schema, model))
+        return Dataset(ModelSource(batch.with_x(batch.x[:, columns]), schema, model))
 
     def encode(self, data: Any) -> tuple[Matrix, "pd.Index[Any]"]:
         """x for new rows, matched by name, with NaN in incomplete rows; and their index."""
+        if as_partitions(data):
+            raise UnsupportedError("New rows must be in memory here; only transform() stays lazy.")
         model = self._model
         table = new_rows(data, self._inputs, model.request.exog, model.memory)
         x = encode(model.design, model.memory, table)
@@ -147,14 +156,26 @@ class Dataset:
     def _inputs(self) -> list[str]:
         """The names that new rows must have, once we know that new rows can be encoded at all."""
         model = self._model
-        nodes = list(model.design.formula.variables.values())
-        check_rowwise(nodes, model.memory, model.table, "on new rows")
+        if not isinstance(self.source, PartitionSource):  # which has passed this check already
+            nodes = list(model.design.formula.variables.values())
+            check_rowwise(nodes, model.memory, model.table, "on new rows")
         return model.inputs()
 
     def map_rows(
         self, f: Callable[[Matrix], Matrix], columns: Sequence[str], data: Any = None
     ) -> Any:
-        """A frame of ``f(x)``, for the rows used or for new `data`."""
+        """A frame of ``f(x)``, for the rows used or for new `data`.
+
+        A Dask frame gives a Dask frame, and a pyarrow dataset a ``pyarrow.RecordBatchReader``.
+        """
+        if partitions := as_partitions(data):
+            check_present(self._inputs, partitions.empty())
+            design, memory = self._model.design, self._model.memory
+            return partitions.map_rows(
+                lambda table: (f(encode(design, memory, table)), table.index), self._inputs, columns
+            )
+        if data is None and isinstance(self.source, PartitionSource):
+            return self.source.map_rows(f, columns)
         x, index = (self.source.rows("").x, self.index) if data is None else self.encode(data)
         return pd.DataFrame(f(x), index=index, columns=list(columns), copy=False)
 
@@ -164,25 +185,39 @@ class Dataset:
         for option in changes.keys() - valid:
             raise SDRError(f"update() has no option {option!r}.{suggestion(option, valid)}")
         model = self._model
-        old, same_data = model.request, "data" not in changes
-        table = model.table if same_data else as_table(changes.pop("data"))
+        old, new_data = model.request, "data" in changes
+        data: Table | Partitions = model.table
+        if new_data:
+            data = _open(changes.pop("data"))
+        elif isinstance(self.source, PartitionSource):
+            data = self.source.partitions
+        table = data if isinstance(data, Table) else data.empty()
         missing = changes.pop("missing", old.missing)
         check_choice("missing", missing, _MISSING)
         roles, names, arrays = read_options(changes, table, old.roles, old.names)
-        new = old.formula if formula is None else terms.update(old.formula, formula)
-        # A column that "." brought in leaves it on becoming the weights or a group.
-        taken = {Name(name) for name in old.formula.dotted.intersection(roles.reserved())}
-        if taken:
-            new = new.keep(t for t in new.terms if not any(new.variables[v] in taken for v in t))
-        text = old.text if new is old.formula else old.text and new.text()
-        request = Request(new, text, roles, names, missing, old.exog)
-        mentioned = names_in(*request.expressions())
+        request = old._replace(roles=roles, names=names, missing=missing)
+        request = request.revised(formula, old.roles, table.names if new_data else None)
+        mentioned = set(names_in(*request.expressions(), *request.formula.removed))
+        if isinstance(data, Table) and not new_data:
+            for name in mentioned & model.not_stored:
+                raise DataError(f"The saved fit does not hold the column {name!r}. Pass data=.")
         kept = {k: v for k, v in model.memory.variables.items() if k in mentioned}
         memory = Memory(kept | arrays, dict(model.memory.functions))
-        if same_data:
-            for name in set(mentioned).intersection(model.not_stored):
-                raise DataError(f"The saved fit does not hold the column {name!r}. Pass data=.")
-        return Dataset(build(request, table, memory, scope))
+        if isinstance(data, Table) and not new_data:
+            return Dataset(build(request, data, memory, scope, model.not_stored))
+        return _evaluate(request, data, memory, scope)
+
+
+def _open(data: Any) -> Table | Partitions:
+    return as_partitions(data) or as_table(data)
+
+
+def _evaluate(
+    request: Request, data: Table | Partitions, memory: Memory, scope: Mapping[str, Any]
+) -> Dataset:
+    if isinstance(data, Table):
+        return Dataset(build(request, data, memory, scope))
+    return Dataset(survey(request, data, memory, scope))
 
 
 _additive = lru_cache(maxsize=64)(terms.additive)
@@ -225,12 +260,13 @@ def from_formula(
     """
     check_choice("missing", missing, _MISSING)
     terms.sides(formula)
-    table = as_table(data)
+    data = _open(data)
+    table = data if isinstance(data, Table) else data.empty()
     options = {"weights": weights, "group": group, "subset": subset, "labels": labels}
     roles, names, arrays = read_options(options, table)
     expanded = terms.expand(formula, table.names, roles.reserved())
     request = Request(expanded, _tidy(formula), roles, names, missing)
-    return Dataset(build(request, table, Memory(arrays), scope))
+    return _evaluate(request, data, Memory(arrays), scope)
 
 
 def from_arrays(

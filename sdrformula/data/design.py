@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrformula.core.types import Codes, Matrix
-from sdrformula.data.columns import Column, as_column
+from sdrformula.data.columns import Column, as_column, odd_text
 from sdrformula.data.formula.stateful import polynomial_contrasts
 from sdrformula.data.formula.syntax import Name
 from sdrformula.data.formula.terms import Formula
@@ -52,8 +52,12 @@ class Coding(NamedTuple):
 
     def columns(self, label: str, column: Column, every_level: bool) -> NDArray[Any]:
         if not self.levels:
-            if column.labelled or prod(column.values.shape[1:]) != len(self.suffixes):
-                raise DataError(f"{label} must be {len(self.suffixes)} numeric column(s).")
+            if column.labelled and column.observed():
+                raise DataError(
+                    f"{label} was numeric in the fit, but now has {odd_text(column)!r}."
+                )
+            if prod(column.values.shape[1:]) != len(self.suffixes):
+                raise DataError(f"{label} must have {len(self.suffixes)} column(s), as in the fit.")
             return column.values.reshape(len(column.values), len(self.suffixes))
         column = column.as_factor()
         if new := set(column.observed()) - set(self.seen):
@@ -61,9 +65,7 @@ class Coding(NamedTuple):
                 f"{label} has the level {min(new)!r}, which was not in the fit. "
                 f"Its levels were {', '.join(map(repr, self.seen[:10]))}."
             )
-        codes = (
-            column if column.levels == self.levels else column.recode(self.levels, "factor")
-        ).values
+        codes = column.recode(self.levels, "factor").values
         if self.ordered and not every_level:
             return polynomial_contrasts(len(self.levels))[np.nan_to_num(codes).astype(np.intp)]
         return np.asarray((np.arange(not every_level, len(self.levels))[:, None] == codes).T)

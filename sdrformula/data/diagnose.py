@@ -2,8 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
+import numpy as np
+
+from sdrformula.data.columns import as_column
 from sdrformula.data.formula.syntax import quote
+from sdrformula.data.table import Table
 from sdrformula.errors import DataError, suggestion, warn
 
 MAX_TEXT_LEVELS = 100
@@ -16,6 +21,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _UNNAMED = re.compile(r"Unnamed: \d+|")
+_ROW_NUMBERS = {"rownames", "row.names", "index", "level_0", "id"}
 _NO_VALUE = {"", "na", "n/a", "n.a.", "nan", "null", "#n/a", "?", ".", "-", "--"}
 
 
@@ -47,15 +53,24 @@ def absent_column(name: str, columns: Sequence[str], in_scope: Iterable[str] = (
     return f"{start} The columns are {shown}."
 
 
-def check_dotted(names: Iterable[str]) -> None:
-    """Refuse a column without a header that "." would make a predictor."""
-    for name in names:
-        if name[:1] in "U" and _UNNAMED.fullmatch(name):
+def check_dotted(names: frozenset[str], table: Table) -> None:
+    """Question the columns that "." would make predictors, but look like a saved index."""
+    for name in _suspects(names):
+        remove = f"write '. - {quote(name)}'"
+        if _UNNAMED.fullmatch(name):
             raise DataError(
-                f"'.' takes in the column {name!r}, which had no header: a saved index or an "
-                "empty column. Read the file with index_col=0, drop or rename the column, "
-                f"or write '. - {quote(name)}'."
+                f"'.' takes in the column {name!r}, which had no header: a saved index or an empty "
+                f"column. Read the file with index_col=0, drop or rename the column, or {remove}."
             )
+        if name in table.numeric and (table.n or 0) > 2:
+            steps = np.diff(as_column(table.raw(name), name).values)
+            if (steps == 1).all():
+                warn(f"'.' takes in {name!r}, which only numbers the rows. To omit it, {remove}.")
+
+
+@lru_cache(maxsize=128)
+def _suspects(names: frozenset[str]) -> list[str]:
+    return sorted(s for s in names if _UNNAMED.fullmatch(s) or s.lower() in _ROW_NUMBERS)
 
 
 def check_text(label: str, levels: Sequence[str], n: int) -> None:

@@ -32,12 +32,9 @@ def translate(formula: Formula, memory: Memory) -> tuple[Formula, dict[str, Node
     computed: dict[str, Node] = {}
 
     def to_r(node: Node) -> Node:
-        if (
-            isinstance(node, Name)
-            and node in memory.constants
-            and node.name not in ("pi", "T", "F")
-        ):
-            return _literal(memory.constants[node])
+        if isinstance(node, Name) and node in memory.constants:
+            is_rs = node.name in ("pi", "T", "F") and node.name not in memory.variables
+            return node if is_rs else _literal(memory.constants[node])
         if isinstance(node, Call) and node.function == "center":
             return Call("scale", (*node.args, Constant("TRUE", True), Constant("FALSE", False)))
         if isinstance(node, Call):
@@ -66,7 +63,7 @@ def translate(formula: Formula, memory: Memory) -> tuple[Formula, dict[str, Node
 def _literal(column: Column) -> Node:
     def one(value: float) -> Node:
         if np.isnan(value):
-            return Constant("NA", value)
+            return Constant("NA", None)
         if column.labelled:
             return string(column.levels[int(value)])
         if column.kind == "logical":
@@ -89,7 +86,7 @@ def variables_frame(variables: dict[str, Node], evaluator: Evaluator) -> pd.Data
         with np.errstate(all="ignore"):
             column = evaluator.column(node)
         if column.values.ndim == 1:
-            columns[name] = column.to_pandas()
+            columns[name] = column._replace(dates=False).to_pandas()
             continue
         parts = {f"{name}[, {j + 1}]": values for j, values in enumerate(column.values.T)}
         matrices[name] = {"columns": list(parts), "colnames": column.names and list(column.names)}

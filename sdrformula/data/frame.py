@@ -1,33 +1,18 @@
 """R's ``model.frame``: evaluate the variables, and decide which rows are used."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from sdrformula.core.batch import Batch, Response, Schema
-from sdrformula.core.types import Codes, Matrix
-from sdrformula.data.columns import Column, all_finite, as_column
-from sdrformula.data.diagnose import check_spelling, check_text
+from sdrformula.core.types import Codes
+from sdrformula.data.columns import Column, all_finite, as_column, odd_text
 from sdrformula.data.formula.evaluate import Evaluator
-from sdrformula.data.formula.syntax import Call, Name, Node, deparse
+from sdrformula.data.formula.syntax import Node
+from sdrformula.data.outcomes import evaluate_outcomes
 from sdrformula.data.request import Request
 from sdrformula.errors import DataError
-
-
-class Outcomes(NamedTuple):
-    """The variables beside x, each under its label."""
-
-    responses: dict[str, Column]
-    weights: dict[str, Column]
-    group: dict[str, Column]
-    labels: dict[str, Column]
-
-    def take(self, rows: Codes | None) -> "Outcomes":
-        if rows is None:
-            return self
-        return Outcomes._make({k: v.take(rows) for k, v in role.items()} for role in self)
 
 
 class Gaps(NamedTuple):
@@ -71,10 +56,6 @@ def _counts(counts: Counter[str]) -> str:
     return ", ".join(shown) + (f" and {len(counts) - 10} more" if len(counts) > 10 else "")
 
 
-def _label(node: Node) -> str:
-    return node.name.removesuffix("=") if isinstance(node, Name) else deparse(node)
-
-
 class Frame:
     """The variables of a request on one table; plain numeric columns stay in the table."""
 
@@ -86,16 +67,10 @@ class Frame:
         others: Mapping[str, Node],
     ) -> None:
         self.table, self.plain = evaluator.table, plain
-        responses = _responses(request, evaluator)
+        self.outcomes = evaluate_outcomes(request, evaluator)
         self.values = {label: evaluator.variable(node) for label, node in others.items()}
-        weights, group, subset, labels = request.roles
-        self.outcomes = Outcomes(
-            responses,
-            _vectors("weights", weights, evaluator),
-            _vectors("group", group, evaluator),
-            _vectors("labels", labels, evaluator),
-        )
         self.n = evaluator.n or 0
+        subset = request.roles.subset
         self.subset = evaluator.column(subset[0]) if subset else None
 
     def looks_complete(self) -> bool:
@@ -132,9 +107,9 @@ class Frame:
             weights = column.take(rows).values
             if column.labelled:
                 raise DataError(
-                    f"The weights must be numbers, but {label} has {column.levels[0]!r}."
+                    f"The weights must be numbers, but {label} has {odd_text(column)!r}."
                 )
-            if negative := int((weights < 0).sum()):
+            if negative := int(((weights < 0) & (weights > -np.inf)).sum()):
                 raise DataError(f"Weights cannot be negative, as {label} is in {negative} row(s).")
             used &= weights != 0
         found = Gaps(
@@ -153,38 +128,6 @@ def _any(flags: np.ndarray[tuple[int, ...], np.dtype[np.bool]]) -> Codes:
     return np.asarray(flags if flags.ndim == 1 else flags.any(axis=1))
 
 
-def _vectors(option: str, nodes: Sequence[Node], evaluator: Evaluator) -> dict[str, Column]:
-    found = {}
-    for node in nodes:
-        column = found[_label(node)] = evaluator.variable(node)
-        if column.values.ndim != 1:
-            raise DataError(f"{option} must have one value per row, not a matrix.")
-    return found
-
-
-def _responses(request: Request, evaluator: Evaluator) -> dict[str, Column]:
-    """One column per response. Those in ``cbind`` keep their own kinds, so classes stay classes."""
-    node = request.formula.response
-    if node is None:
-        return {}
-    parts = [(request.formula.response_label, node)]
-    if isinstance(node, Call) and node.function == "cbind" and node.args:
-        keys = node.keywords or [""] * len(node.args)
-        parts = [(key or _label(arg), arg) for key, arg in zip(keys, node.args, strict=True)]
-    found: list[tuple[str, Column]] = []
-    for label, part in parts:
-        column = evaluator.variable(part)
-        if column.values.ndim == 1:
-            found.append((label, column))
-            continue
-        for j, values in enumerate(column.values.T):
-            name = (column.names and column.names[j]) or f"{label}{j + 1}"
-            found.append((name, Column(values, column.kind)))
-    if len(responses := dict(found)) < len(found):
-        raise DataError(f"The response {request.formula.response_label} has a column twice.")
-    return responses
-
-
 def _subset(subset: Column | None, n: int) -> tuple[Codes | None, int]:
     """The chosen positions, and the number of rows for which the choice is missing."""
     if subset is None:
@@ -201,42 +144,3 @@ def _subset(subset: Column | None, n: int) -> tuple[Codes | None, int]:
     if ((values < 0) | (values >= n)).any():
         raise DataError(f"Row positions in subset must be from 0 to {n - 1}.")
     return values.astype(np.intp), 0
-
-
-def _classes(column: Column) -> Column:
-    column = column.as_factor()
-    seen = column.observed()
-    return column if seen == column.levels else column.recode(seen, column.kind)
-
-
-def code_outcomes(outcomes: Outcomes, x: Matrix, columns: tuple[str, ...]) -> tuple[Batch, Schema]:
-    """Turn complete outcomes into the arrays that estimators read."""
-    n = len(x)
-    y, responses = np.empty((n, len(outcomes.responses)), order="F"), []
-    for j, (label, column) in enumerate(outcomes.responses.items()):
-        if column.kind == "number":
-            responses.append(Response(label))
-        else:
-            column = _classes(column)
-            if column.kind == "text":
-                check_text(label, column.levels, n)
-            responses.append(Response(label, column.levels, column.kind == "ordered"))
-        y[:, j] = column.values
-    weights = labels = group = None
-    for column in outcomes.weights.values():
-        weights = np.ascontiguousarray(column.values)
-    for column in outcomes.labels.values():
-        labels = np.unique(column.values, return_inverse=True)[1]
-    cells: list[str] = []
-    for label, column in outcomes.group.items():
-        column = _classes(column)
-        if column.kind == "text":
-            check_spelling(label, column.levels)
-        codes, count = column.values.astype(np.intp), len(column.levels)
-        if group is None:
-            group, cells = codes, list(column.levels)
-        else:
-            found, group = np.unique(group * count + codes, return_inverse=True)
-            cells = [f"{cells[k // count]}:{column.levels[k % count]}" for k in found]
-    schema = Schema(columns, tuple(responses), tuple(cells), weights is not None)
-    return Batch(x, y, weights, group, labels), schema

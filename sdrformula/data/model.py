@@ -1,6 +1,6 @@
 """A request joined to its data: the design, the rows in use, and the way to encode new rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,8 +13,9 @@ from sdrformula.data.columns import Column, all_finite
 from sdrformula.data.design import Design, learn_coding, make_design, split_plain
 from sdrformula.data.diagnose import absent_column, check_dotted, check_text
 from sdrformula.data.formula.evaluate import Evaluator, Memory
-from sdrformula.data.formula.syntax import Name, Node, deparse, names_in, walk
-from sdrformula.data.frame import Frame, Gaps, code_outcomes
+from sdrformula.data.formula.syntax import Call, Name, Node, deparse, names_in, walk
+from sdrformula.data.frame import Frame, Gaps
+from sdrformula.data.outcomes import OutcomeCoder
 from sdrformula.data.request import Request
 from sdrformula.data.table import Table
 from sdrformula.errors import DataError, FormulaError, TooLargeError, UnsupportedError, warn
@@ -51,16 +52,17 @@ class Model:
         return row_inputs(self.design.formula.variables.values(), self.memory)
 
 
-def row_inputs(nodes: Any, memory: Memory) -> list[str]:
+def row_inputs(nodes: Iterable[Node], memory: Memory) -> list[str]:
     """The names on which `nodes` depend row by row, and not just through a remembered summary."""
-    names, stack = {}, list(nodes)[::-1]
+    names: dict[str, None] = {}
+    stack = list(nodes)[::-1]
     while stack:
         node = stack.pop()
         if node in memory.constants:
             continue
         if isinstance(node, Name):
             names[node.name] = None
-        elif hasattr(node, "args"):
+        elif isinstance(node, Call):
             stack.extend(node.args[:1] if node.function == "$" else node.args[::-1])
     return [name for name in names if name != "None"]
 
@@ -69,9 +71,13 @@ class ModelSource(MemorySource):
     """Rows in memory. They pickle as their model, so that x is not stored beside its columns."""
 
     def __init__(self, batch: Batch, schema: Schema, model: Model) -> None:
-        batch.x.flags.writeable = batch.y.flags.writeable = False
+        batch.x.setflags(write=False)
+        batch.y.setflags(write=False)
         super().__init__(batch, schema)
         self.model = model
+
+    def with_outcomes(self, outcomes: Batch) -> "ModelSource":
+        return ModelSource(outcomes.with_x(self.batch.x), self.schema, self.model)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self.model, self.outcomes(), self.schema)
@@ -94,48 +100,66 @@ def check_formula(request: Request, evaluator: Evaluator) -> None:
                 Evaluator(table, Memory(), evaluator.scope).name(name)
     if isinstance(formula.response, Name) and formula.response.name not in table:
         evaluator.name(formula.response.name)
-    check_dotted(formula.dotted)
+    check_dotted(formula.dotted, table)
     for note in formula.notes:
         warn(note)
     if not formula.terms:
         raise FormulaError("The formula has no predictors. Name some after '~', or use '.'.")
 
 
-def learn_design(request: Request, table: Table, values: Mapping[str, Column], n: int) -> Design:
+def learn_design(
+    request: Request, numeric: frozenset[str], values: Mapping[str, Column], n: int
+) -> Design:
     """The design for `n` rows on which the variables, plain columns apart, take these `values`."""
     codings = []
     for label, column in values.items():
         if column.kind == "text":
             check_text(label, column.observed(), n)
         codings.append(learn_coding(label, column))
-    return make_design(request.formula, table.numeric, tuple(codings), request.text is not None)
+    return make_design(request.formula, numeric, tuple(codings), request.text is not None)
 
 
-def build(request: Request, table: Table, memory: Memory, scope: Mapping[str, Any]) -> ModelSource:
+def build(
+    request: Request,
+    table: Table,
+    memory: Memory,
+    scope: Mapping[str, Any],
+    not_stored: frozenset[str] = frozenset(),
+) -> ModelSource:
     """Evaluate `request` on data in memory."""
     evaluator = Evaluator(table, memory, scope)
     check_formula(request, evaluator)
+    if table.n == 0:
+        raise DataError("There are no rows to fit.")
     with np.errstate(all="ignore"):
         frame = Frame(request, evaluator, *split_plain(request.formula, table.numeric))
         # Most data are complete, and then one sum over x is the only check that they need.
-        for scan in (False, True) if frame.looks_complete() else (True,):
-            rows, gaps = frame.choose_rows(scan)
-            n = frame.n if rows is None else len(rows)
-            gaps.check(request.missing, n)
-            used = (
-                frame.values if rows is None else {k: v.take(rows) for k, v in frame.values.items()}
-            )
-            design = learn_design(request, table, used, n)
-            del used
-            _check_growth(design, n)
-            x = design.matrix(table, frame.values, rows, n)
-            if all_finite(x):
-                break
-            if scan:
-                raise overflow(design, x)
-            del x
-    batch, schema = code_outcomes(frame.outcomes.take(rows), x, design.columns)
-    return ModelSource(batch, schema, Model(request, table, memory, design, rows, gaps, frame.n))
+        found = _assemble(request, frame, scan=False) if frame.looks_complete() else None
+        found = found or _assemble(request, frame, scan=True)
+    assert found is not None
+    x, design, rows, gaps = found
+    coder, outcomes = OutcomeCoder(), frame.outcomes.take(rows)
+    batch = coder.code(outcomes, len(x)).with_x(x)
+    model = Model(request, table, memory, design, rows, gaps, frame.n, not_stored)
+    return ModelSource(batch, coder.schema(outcomes, design.columns), model)
+
+
+def _assemble(
+    request: Request, frame: Frame, scan: bool
+) -> tuple[Matrix, Design, Codes | None, Gaps] | None:
+    """Choose the rows and fill x; None if it turns out that a `scan` for gaps is needed."""
+    rows, gaps = frame.choose_rows(scan)
+    n = frame.n if rows is None else len(rows)
+    gaps.check(request.missing, n)
+    used = {k: v.take(rows) if v.labelled else v for k, v in frame.values.items()}
+    design = learn_design(request, frame.table.numeric, used, n)
+    _check_growth(design, n)
+    x = design.matrix(frame.table, frame.values, rows, n)
+    if all_finite(x):
+        return x, design, rows, gaps
+    if scan:
+        raise overflow(design, x)
+    return None
 
 
 def overflow(design: Design, x: Matrix) -> DataError:
@@ -150,8 +174,8 @@ def _check_growth(design: Design, n: int) -> None:
     if (extra := 8 * n * (len(design.columns) - sum(given.values()))) > MAX_GROWTH_BYTES:
         raise TooLargeError(
             f"Factors and interactions make {len(design.columns):,} columns, which adds "
-            f"{extra / 2**30:,.0f} GiB; the limit is {MAX_GROWTH_BYTES >> 30} GiB. Use fewer levels "
-            "or terms, or pass the data as a Dask frame."
+            f"{extra / 2**30:,.0f} GiB; the limit is {MAX_GROWTH_BYTES >> 30} GiB. Use fewer "
+            "levels or terms, or pass the data as a Dask frame."
         )
 
 
@@ -164,12 +188,15 @@ def _evaluate(design: Design, evaluator: Evaluator) -> dict[str, Column]:
     }
 
 
-def encode(design: Design, memory: Memory, table: Table) -> Matrix:
-    """x for every row of `table`, with NaN throughout a row that has anything missing."""
-    needed = row_inputs(design.formula.variables.values(), memory)
-    for name in needed:
+def check_present(names: Iterable[str], table: Table) -> None:
+    for name in names:
         if name not in table:
             raise DataError("The new data are incomplete. " + absent_column(name, table.names))
+
+
+def encode(design: Design, memory: Memory, table: Table) -> Matrix:
+    """x for every row of `table`, with NaN throughout a row that has anything missing."""
+    check_present(row_inputs(design.formula.variables.values(), memory), table)
     if not table.numeric.issuperset(design.plain.values()):
         design = replace(
             design, plain={k: v for k, v in design.plain.items() if v in table.numeric}
@@ -191,30 +218,36 @@ def check_rowwise(nodes: Sequence[Node], memory: Memory, table: Table, purpose: 
     """Refuse a call whose value for a row changes with the rows that it is given."""
     if not memory.opaque:
         return
-    whole = Evaluator(table, memory, None)
-    for node in {part for node in nodes for part in walk(node)} & memory.opaque:
-        if not (names := row_inputs([node], memory)):
-            continue
-        with np.errstate(all="ignore"):
-            expected = whole.column(node)
-            inputs = {name: whole.column(Name(name)) for name in names}
-            n = len(expected.values)
-            for rows in (np.arange(n // 2, n)[:500], np.arange(n)[:1], np.arange(n)[-1:]):
-                few = Table({k: v.take(rows) for k, v in inputs.items()}, len(rows))
-                try:
-                    same = _same(Evaluator(few, memory, None).column(node), expected.take(rows))
-                except DataError:
-                    same = False
-                if not same:
-                    raise UnsupportedError(
-                        f"{deparse(node)} gives a row a value that depends on the other rows, so "
-                        f"it cannot be used {purpose}. Compute it as a column first, or use "
-                        "scale(), mean() and the like, which remember the fit."
-                    )
+    for node in dict.fromkeys(part for whole in nodes for part in walk(whole)):
+        if node in memory.opaque and not _is_rowwise(node, Evaluator(table, memory, None)):
+            raise UnsupportedError(
+                f"{deparse(node)} gives a row a value that depends on the other rows, so it cannot "
+                f"be used {purpose}. Compute it as a column first, or use scale(), mean() and the "
+                "like, which remember the fit."
+            )
 
 
-def _same(a: Column, b: Column) -> bool:
-    if a.values.shape != b.values.shape or a.labelled != b.labelled:
-        return False
-    values = a.recode(b.levels, b.kind).values if a.labelled else a.values
-    return np.allclose(values, b.values, rtol=1e-9, atol=0, equal_nan=True)
+def _is_rowwise(node: Node, whole: Evaluator) -> bool:
+    """Whether a few subsets of the rows get the values that they have among all rows."""
+    if not (names := row_inputs([node], whole.memory)):
+        return True
+    with np.errstate(all="ignore"):
+        expected = whole.column(node)
+        inputs = {name: whole.column(Name(name)) for name in names}
+        n = len(inputs[names[0]].values)
+        if expected.values.shape[:1] != (n,):
+            return False
+        for rows in (np.arange(n // 2, n)[:500], np.array([0]), np.array([n - 1])):
+            few = Table({name: column.take(rows) for name, column in inputs.items()}, len(rows))
+            try:
+                found = Evaluator(few, whole.memory, None).column(node)
+            except DataError:
+                return False
+            if expected.labelled:
+                found = found.as_factor().recode(expected.levels, expected.kind)
+            wanted = expected.values[rows].ravel()
+            if found.values.size != wanted.size or not np.allclose(
+                found.values.ravel(), wanted, rtol=1e-9, atol=0, equal_nan=True
+            ):
+                return False
+    return True

@@ -1,10 +1,11 @@
 """What the user asked for: a formula, and the variables that weigh, group and choose rows."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sdrformula.data.formula import terms
-from sdrformula.data.formula.syntax import Name, Node, names_in, parse
+from sdrformula.data.formula.syntax import Name, Node, deparse, names_in, parse
 from sdrformula.data.formula.terms import Formula
 from sdrformula.data.table import Table, snapshot
 from sdrformula.errors import DataError, FormulaError
@@ -33,13 +34,16 @@ class Roles(NamedTuple):
         return names_in(*self.group, *bare)
 
 
+_NO_ROLES, _NO_NAMES = Roles(), Names()
+
+
 class Request(NamedTuple):
     """Everything but the data. `text` is the formula to display, and None for arrays."""
 
     formula: Formula
     text: str | None
-    roles: Roles = Roles()
-    names: Names = Names()
+    roles: Roles = _NO_ROLES
+    names: Names = _NO_NAMES
     missing: str = "raise"
     exog: tuple[str, ...] = ()  # for arrays, the names given to the columns
 
@@ -48,25 +52,39 @@ class Request(NamedTuple):
         options = (node for role in self.roles for node in role)
         return (*response, *self.formula.variables.values(), *options)
 
+    def revised(
+        self, text: str | None, before: Roles, columns: tuple[str, ...] | None
+    ) -> "Request":
+        """Apply the update formula `text`, after a change of roles or to data with `columns`."""
+        reserved = self.roles.reserved()
+        if text is None and columns and self.text and "." in names_in(parse(self.text)):
+            return self._replace(formula=terms.expand(self.text, columns, reserved))
+        formula = replace(self.formula, removed=(), notes=())
+        # A column that "." brought in leaves it on becoming the weights or a group.
+        taken = {deparse(Name(name)) for name in formula.dotted.intersection(reserved)}
+        if taken:
+            formula = formula.keep(term for term in formula.terms if taken.isdisjoint(term))
+        if text is not None:
+            formula = terms.update(formula, text)
+        elif not (formula.dotted and set(before.reserved()) - set(reserved)):
+            return self._replace(formula=formula)
+        return self._replace(formula=formula, text=self.text and formula.text())
+
 
 def read_options(
-    options: Mapping[str, Any], table: Table, roles: Roles = Roles(), names: Names = Names()
+    options: Mapping[str, Any], table: Table, roles: Roles = _NO_ROLES, names: Names = _NO_NAMES
 ) -> tuple[Roles, Names, dict[str, Any]]:
     """Change `roles` and `names` by `options`; also give the arrays among them, by name."""
     arrays = {}
     for option, value in options.items():
         nodes: tuple[Node, ...] = ()
-        if isinstance(value, int) and not isinstance(value, bool) and str(value) in table:
+        if type(value) is int and str(value) in table:
             value = str(value)
         if isinstance(value, str):
             nodes = _expressions(option, value, table)
-        elif (
-            isinstance(value, list)
-            and 0 < len(value) != table.n
-            and option == "group"
-            and all(isinstance(item, str) and item in table for item in value)
-        ):
+        elif option == "group" and _lists_columns(value, table):
             nodes = tuple(map(Name, value))
+            value = "~ " + " + ".join(map(deparse, nodes))
         elif value is not None:
             if not hasattr(value, "__len__") or isinstance(value, set | Mapping):
                 raise DataError(f"{option} must be a column name or an array, not {value!r}.")
@@ -75,6 +93,12 @@ def read_options(
             roles = roles._replace(**{option: nodes})
             names = names._replace(**{option: value if isinstance(value, str) else None})
     return roles, names, arrays
+
+
+def _lists_columns(value: Any, table: Table) -> bool:
+    if not isinstance(value, list) or len(value) in (0, table.n):
+        return False
+    return all(isinstance(item, str) and item in table for item in value)
 
 
 def _expressions(option: str, text: str, table: Table) -> tuple[Node, ...]:

@@ -1,8 +1,9 @@
 """Private snapshots of the user's frames, read through one interface."""
 
 from collections import ChainMap, Counter
-from copy import copy
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from copy import copy
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -43,7 +44,7 @@ class Table:
         block_names: tuple[str, ...] = (),
     ) -> None:
         self._columns, self._block, self._slots = columns, block, _positions(block_names)
-        self.names = (*block_names, *(name for name in columns if name not in self._slots))
+        self.names = (*(name for name in block_names if name not in columns), *columns)
         numeric = (k for k, v in columns.items() if _is_numeric(v) and len(v) == n)
         self.numeric = frozenset((*self._slots, *numeric))
         self.n, self.index = n, index
@@ -179,10 +180,7 @@ def as_table(data: Any) -> Table:
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
-        check_unique(list(map(str, data)))
-        columns = {str(name): snapshot(value) for name, value in data.items()}
-        lengths = {len(v) for v in columns.values() if getattr(v, "shape", ())}
-        return Table(columns, lengths.pop() if len(lengths) == 1 else None)
+        return _from_mapping(data)
     hint = {
         "ndarray": "For arrays use SDR(y, X), or the formula 'y ~ X' without data.",
         "LazyFrame": "Call .collect() on it first.",
@@ -190,6 +188,29 @@ def as_table(data: Any) -> Table:
     }.get(type(data).__name__, "For large data, pass a Dask frame or a pyarrow dataset.")
     raise DataError(
         f"data must be a pandas, Polars or Arrow frame or a dict, not {type(data).__name__}. {hint}"
+    )
+
+
+def _from_mapping(data: Mapping[Any, Any]) -> Table:
+    check_unique(list(map(str, data)))
+    given = {str(name): value for name, value in data.items()}
+    doubles = {
+        name: v
+        for name, v in given.items()
+        if type(v) is np.ndarray and v.ndim == 1 and v.dtype == float
+    }
+    columns = {name: v if name in doubles else snapshot(v) for name, v in given.items()}
+    lengths = {len(v) for v in columns.values() if getattr(v, "shape", ())}
+    if len(lengths) != 1 or not doubles:
+        columns |= {name: v.copy() for name, v in doubles.items()}
+        return Table(columns, lengths.pop() if len(lengths) == 1 else None)
+    # Copied side by side, they can serve as x without being copied again.
+    return Table(
+        columns | dict.fromkeys(doubles),
+        lengths.pop(),
+        None,
+        np.array([*doubles.values()]).T,
+        (*doubles,),
     )
 
 
@@ -203,11 +224,19 @@ def snapshot(value: Any) -> Any:
         return value.copy(deep=_DEEP)
     if is_frame(value) or isinstance(value, Mapping):
         return as_table(value)
-    if isinstance(value, list | tuple | range):
+    if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        with suppress(ValueError):  # ragged; the column's reader will say so
+            if (array := np.array(value)).dtype.kind in "fiub":
+                return array
         return np.array(value, dtype=object)
+    if library(value) == "dask":
+        raise DataError("Dask collections are read only as data=; name their columns in the call.")
     if library(value) == "polars":
         return value.clone()
-    return value.copy() if isinstance(value, pd.api.extensions.ExtensionArray) else value
+    if isinstance(value, pd.api.extensions.ExtensionArray):
+        return value.copy()
+    immutable = isinstance(value, pd.Index) or library(value) == "pyarrow"
+    return np.asarray(value).copy() if hasattr(value, "__array__") and not immutable else value
 
 
 def check_unique(names: Sequence[str]) -> None:

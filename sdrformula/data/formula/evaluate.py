@@ -4,7 +4,7 @@ import inspect
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from keyword import iskeyword
 from types import FunctionType, ModuleType
 from typing import Any
@@ -12,16 +12,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdrformula.data.columns import Column, as_column
+from sdrformula.data.columns import Column, as_column, odd_text
 from sdrformula.data.diagnose import absent_column
 from sdrformula.data.formula.functions import ENTANGLED, FALSE, ROWWISE, SUMMARIES, TRUE, number
-from sdrformula.data.formula.operators import OPERATORS, logical, numbers, scalar, text
+from sdrformula.data.formula.operators import OPERATORS, logical, numbers, positions, scalar, text
 from sdrformula.data.formula.stateful import STATEFUL, State
-from sdrformula.data.formula.syntax import Call, Constant, Name, Node, deparse
+from sdrformula.data.formula.syntax import EMPTY, Call, Constant, Name, Node, deparse
 from sdrformula.data.table import Table, snapshot
 from sdrformula.errors import DataError, FormulaError, SDRError, suggestion
 
-BUILT_IN = OPERATORS | ROWWISE | SUMMARIES | ENTANGLED | STATEFUL
+BUILT_IN: dict[str, Callable[..., Column]] = {
+    **OPERATORS,
+    **ROWWISE,
+    **SUMMARIES,
+    **ENTANGLED,
+    **STATEFUL,
+}
 # NumPy's spellings of R's functions. They take R's rules for missing values.
 NUMPY = {
     f"np.{f}": f for f in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
@@ -95,10 +101,10 @@ class Evaluator:
         return column
 
     def column(self, node: Node) -> Column:
-        value = self.value(node)
-        if value is None:
+        column = self.argument(node)
+        if column is None:
             raise FormulaError("NULL cannot stand for a variable.")
-        return value.as_matrix(deparse(node)) if isinstance(value, Table) else value
+        return column
 
     def value(self, node: Node) -> Column | Table | None:
         if isinstance(node, Constant):
@@ -119,12 +125,14 @@ class Evaluator:
         if self.learning and isinstance(value, Column):
             shape = value.values.shape
             summary = (
-                isinstance(node, Call) and node.function in SUMMARIES and value.values.size < 6
+                isinstance(node, Call)
+                and node.function in SUMMARIES
+                and node not in self.memory.opaque
             )
             if summary or not shape or (self.n is not None and shape[0] != self.n):
                 self.memory.constants[node] = value
             elif isinstance(node, Name):
-                self.memory.inputs[node.name] = Column(np.empty((0, *shape[1:])), *value[1:])
+                self.memory.inputs[node.name] = _kind_of(value)
         return value
 
     def name(self, name: str) -> Column | Table | None:
@@ -156,13 +164,8 @@ class Evaluator:
 
     def call(self, node: Call) -> Column | Table | None:
         name = node.function
-        if name in ("$", "[") and isinstance(frame := self.value(node.args[0]), Table):
-            if len(node.args) == 2:
-                key = node.args[1]
-                wanted = key.name if name == "$" and isinstance(key, Name) else None
-                return _pick(
-                    frame, Column(np.zeros(()), "text", (wanted,)) if wanted else self.column(key)
-                )
+        if name in ("$", "[") and (picked := self.pick(node)) is not None:
+            return picked
         if (own := self.own_function(name)) is not None:
             return self.call_python(own, node)
         name = NUMPY.get(name) or name.rpartition("::")[2]
@@ -177,14 +180,42 @@ class Evaluator:
             bare = [arg.name if isinstance(arg, Name) else "" for arg in node.args]
             return f(*args, names=tuple(k or b for k, b in zip(keys, bare, strict=True)))
         state = [self.memory.states.setdefault(node, {})] if name in STATEFUL else []
-        if len(args) == 1 and not node.keywords and name in _ONE_ARGUMENT:
-            return f(args[0])
         positional, named = _match(f, [*state, *args], ("",) * len(state) + node.keywords)
         return f(*positional, **named)
 
+    def pick(self, node: Call) -> Column | Table | None:
+        """Columns of a frame, as in ``df$a``, ``df["a"]`` or ``df[, 2:5]``; otherwise None."""
+        owner, *rows, key = node.args
+        if rows not in ([], [EMPTY]) or not isinstance(frame := self.value(owner), Table):
+            return None
+        chosen = (
+            text(key.name) if node.function == "$" and isinstance(key, Name) else self.column(key)
+        )
+        for name in chosen.levels:
+            if name not in frame:
+                raise FormulaError(absent_column(name, frame.names))
+        if not rows and not chosen.labelled:
+            raise ValueError("pick a frame's columns by name, or by number as in df[, 1:2]")
+        names = [frame.names[j] for j in positions(chosen, len(frame.names), frame.names)]
+        return frame.only(names) if len(names) > 1 else as_column(frame.raw(names[0]), names[0])
+
     def argument(self, node: Node) -> Column | None:
+        """The value of `node`, with a frame taken as a matrix."""
         value = self.value(node)
-        return value.as_matrix(deparse(node)) if isinstance(value, Table) else value
+        if not isinstance(value, Table):
+            return value
+        if not isinstance(node, Name):
+            return value.as_matrix(deparse(node))
+        known = self.memory.inputs.get(node.name)
+        if self.learning or known is None:
+            column = value.as_matrix(node.name)
+            self.memory.inputs[node.name] = _kind_of(column)
+            return column
+        if known.names and value.names != known.names:
+            for name in set(known.names).difference(value.names):
+                raise DataError(absent_column(name, value.names))
+            value = value.only(known.names)
+        return _conform(value.as_matrix(node.name), known, node.name)
 
     def own_function(self, name: str) -> Any:
         """The Python function that `name` means, or None if it is one of R's."""
@@ -194,11 +225,7 @@ class Evaluator:
             return self.memory.functions[name]
         found = self.scope.get(name)
         if name.rpartition("::")[2] in BUILT_IN:
-            if (
-                not isinstance(found, FunctionType)
-                or found.__module__
-                and found.__module__.partition(".")[0] in _LIBRARIES
-            ):
+            if not isinstance(found, FunctionType) or _package(found) in _LIBRARIES:
                 return None
         elif found is None and "." in name:
             root, *path = name.split(".")
@@ -237,31 +264,26 @@ class Evaluator:
         return result.as_matrix(label) if isinstance(result, Table) else as_column(result, label)
 
 
-_ONE_ARGUMENT = {"I", "(", "log", "sqrt", "exp", "abs"}
-
-
-@cache
+@lru_cache(maxsize=256)
 def _constant(spelling: str, value: float | str | bool | None) -> Column | None:
-    if value is None:
+    if spelling in ("NULL", ""):
         return None
     if isinstance(value, str):
         return text(value)
-    return logical(value) if isinstance(value, bool) or spelling == "NA" else number(value)
+    convert = logical if isinstance(value, bool) or spelling == "NA" else number
+    return convert(np.nan if value is None else value)
+
+
+def _package(f: FunctionType) -> str:
+    return (f.__module__ or "").partition(".")[0]
 
 
 def _is_data(value: object) -> bool:
     return not (value is None or callable(value) or isinstance(value, ModuleType))
 
 
-def _pick(frame: Table, key: Column) -> Column | Table:
-    """``df$a``, ``df["a"]`` or ``df[["a", "b"]]``."""
-    if not key.labelled:
-        raise ValueError("pick a frame's columns by name, or by number as in df[, 1:2]")
-    names = key.lookup(key.levels, None).ravel().tolist() if key.values.ndim else [scalar(key)]
-    for name in names:
-        if name not in frame:
-            raise FormulaError(absent_column(name, frame.names))
-    return frame.only(names) if len(names) > 1 else as_column(frame.raw(names[0]), names[0])
+def _kind_of(column: Column) -> Column:
+    return Column(np.empty((0, *column.values.shape[1:])), *column[1:])
 
 
 def _conform(column: Column, known: Column, name: str) -> Column:
@@ -270,7 +292,9 @@ def _conform(column: Column, known: Column, name: str) -> Column:
         raise DataError(f"{name!r} must be a matrix with {known.values.shape[1]} columns.")
     if not known.labelled:
         if column.labelled and column.observed():
-            raise DataError(f"{name!r} was numeric in the fit, but now has {column.levels[0]!r}.")
+            raise DataError(f"{name!r} was numeric in the fit, but now has {odd_text(column)!r}.")
+        if known.kind == "logical" and not np.isin(np.nan_to_num(column.values), (0, 1)).all():
+            raise DataError(f"{name!r} was true or false in the fit, but now has other numbers.")
         return Column(column.values, *known[1:])
     column = column.as_factor()
     if known.kind == "text":
@@ -291,17 +315,23 @@ def _to_python(column: Column | None) -> Any:
     return numbers(column).copy() if column.values.ndim == 2 else pd.Series(column.to_pandas())
 
 
-_signature = cache(inspect.signature)
+@cache
+def _parameters(f: Callable[..., Column]) -> tuple[inspect.Parameter, ...]:
+    return tuple(inspect.signature(f).parameters.values())
+
+
+@cache
+def _required(f: Callable[..., Column]) -> int:
+    return sum(p.kind == p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in _parameters(f))
 
 
 def _match(
     f: Callable[..., Column], args: list[Any], keywords: tuple[str, ...]
 ) -> tuple[list[Any], dict[str, Any]]:
     """Match arguments as R does: names first, shortened or not, then the rest in order."""
-    if isinstance(f, partial):  # an operator
+    parameters = _parameters(f)
+    if isinstance(f, partial) or (not any(keywords) and 0 < len(args) == _required(f)):
         return args, {}
-    signature = _signature(f)
-    parameters = signature.parameters.values()
     valid = [p.name for p in parameters if p.kind != p.VAR_POSITIONAL and p.name != "state"]
     named, unnamed = {}, []
     for arg, key in zip(args, keywords if any(keywords) else [""] * len(args), strict=True):

@@ -13,6 +13,7 @@ from sdrformula.data.columns import Column, as_column, join
 from sdrformula.data.formula.operators import (
     aligned,
     arithmetic,
+    as_date,
     logical,
     numbers,
     scalar,
@@ -47,7 +48,7 @@ def _round_to(values: Matrix, digits: Any) -> Matrix:
     below = np.floor(values * unit)
     down, up = below / unit, np.ceil(values * unit) / unit
     under, over = values - down, up - values
-    return np.where((under < over) | ((under == over) & (below % 2 == 0)), down, up)
+    return np.asarray(np.where((under < over) | ((under == over) & (below % 2 == 0)), down, up))
 
 
 def _signif(values: Matrix, digits: Matrix) -> Matrix:
@@ -90,13 +91,6 @@ def _as_logical(x: Column) -> Column:
     words = dict.fromkeys(("TRUE", "True", "true", "T"), 1)
     words |= dict.fromkeys(("FALSE", "False", "false", "F"), 0)
     return logical(x.lookup(words.get(level, np.nan) for level in x.levels))
-
-
-def _as_date(x: Column, format: Column | None = None) -> Column:
-    if not x.labelled:
-        return Column(np.floor(x.values))
-    dates = pd.to_datetime(list(x.levels), format=scalar(format) if format else "ISO8601")
-    return Column(x.lookup(np.floor(as_column(dates, "dates").values)))
 
 
 def _strings(f: Callable[..., Any], convert: Callable[[Any], Column] = text) -> Function:
@@ -169,10 +163,14 @@ def _quantile(x: Column, probs: Column | None = None, na_rm: Column = FALSE) -> 
     return number(np.quantile(_complete(x, na_rm), shares))
 
 
-_MATHS: dict[str, Callable[[Matrix], Matrix]] = {
-    name: getattr(np, name)
-    for name in "sqrt abs exp expm1 log2 log10 log1p sign floor trunc sin cos tan sinh cosh tanh".split()
-}
+def _rank(x: Column) -> Column:
+    """Ties share their average rank; missing values come last, in turn."""
+    gaps = np.isnan(x.values)
+    return number(np.where(gaps, (~gaps).sum() + gaps.cumsum(), pd.Series(x.values).rank()))
+
+
+_AS_IN_NUMPY = "sqrt abs exp expm1 log2 log10 log1p sign floor trunc sin cos tan sinh cosh tanh"
+_MATHS: dict[str, Callable[[Matrix], Matrix]] = {f: getattr(np, f) for f in _AS_IN_NUMPY.split()}
 _MATHS |= {f"a{f}": getattr(np, f"arc{f}") for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _MATHS |= {"ceiling": np.ceil, "gamma": special.gamma, "lgamma": special.gammaln}
 _MATHS |= {"digamma": special.digamma, "factorial": lambda v: special.gamma(v + 1)}
@@ -200,7 +198,7 @@ ROWWISE: dict[str, Function] = {name: _elementwise(f) for name, f in _MATHS.item
     "as.integer": lambda x: Column(np.trunc(_as_numeric(x).values)),
     "as.logical": _as_logical,
     "as.character": _strings(str),
-    "as.Date": _as_date,
+    "as.Date": as_date,
     "as.matrix": lambda x: x,
     "tolower": _strings(str.lower),
     "toupper": _strings(str.upper),
@@ -236,7 +234,8 @@ SUMMARIES: dict[str, Function] = {
 
 # Each row of the result depends on the other rows, so new rows cannot be given a value.
 ENTANGLED: dict[str, Function] = {
-    "rank": lambda x: Column(pd.Series(x.values).rank().to_numpy()),
-    "cumsum": _elementwise(np.cumsum),
+    "rank": _rank,
+    "cumsum": lambda x: Column(np.cumsum(numbers(x))),
+    "diff": lambda x: Column(np.diff(numbers(x), axis=0)),
     "seq_along": lambda x: number(np.arange(1, len(x.values) + 1)),
 }

@@ -8,17 +8,15 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.core.types import Matrix
-from sdrformula.data.columns import Column, as_column, collation
+from sdrformula.data.columns import Column, as_column, collation, odd_text
 
 
 def numbers(x: Column) -> Matrix:
     """The values of `x`, which arithmetic is about to use."""
     if x.labelled:
-        odd = [s for s in x.levels if np.isnan(pd.to_numeric(s, errors="coerce"))] or x.levels
-        example = f" such as {odd[0]!r}" if odd else ""
         raise TypeError(
-            f"it needs numbers, but got text{example}. Convert the column with pandas.to_numeric, "
-            "or read it with the right decimal=, thousands= and na_values="
+            f"it needs numbers, but got text such as {odd_text(x)!r}. Convert the column with "
+            "pandas.to_numeric, or read it with the right decimal=, thousands= and na_values="
         )
     return x.values
 
@@ -51,16 +49,26 @@ def arithmetic(f: Callable[..., Matrix], *args: Column) -> Column:
 
 
 def _sign(unary: np.ufunc, binary: np.ufunc, *args: Column) -> Column:
-    return arithmetic(unary if len(args) == 1 else binary, *args)
+    result = arithmetic(unary if len(args) == 1 else binary, *args)
+    return result._replace(dates=True) if sum(arg.dates for arg in args) == 1 else result
+
+
+def as_date(x: Column, format: Column | None = None) -> Column:
+    if not x.labelled:
+        return Column(np.floor(x.values), dates=True)
+    dates = pd.to_datetime(list(x.levels), format=scalar(format) if format else "ISO8601")
+    return Column(x.lookup(np.floor(as_column(dates, "dates").values)), dates=True)
 
 
 def _compare(f: np.ufunc, a: Column, b: Column) -> Column:
+    if a.dates or b.dates:
+        a, b = (as_date(side) if side.labelled else side for side in (a, b))
     if a.labelled or b.labelled:
         ranked = next((c for c in (a, b) if c.kind == "ordered"), None)
         if ranked is None and f not in (np.equal, np.not_equal) and not a.kind == b.kind == "text":
             raise TypeError(
                 "only numbers, text and ordered factors have an order, each among their own kind. "
-                "Use as.numeric(), as.Date() or ordered()"
+                "Use as.numeric() or ordered()"
             )
         a, b = a.as_factor(), b.as_factor()
         levels = ranked.levels if ranked else sorted({*a.levels, *b.levels}, key=collation)

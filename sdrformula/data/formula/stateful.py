@@ -130,8 +130,12 @@ def cut(
         names[end] = f"[{names[end][1:-1]}]"
     codes[(codes < 0) | (codes >= count) | np.isnan(values)] = np.nan
     if labels and labels.kind == "logical":
-        return Column(codes + 1)
-    binned = Column(codes, "ordered" if scalar(ordered_result) else "factor", tuple(names))
+        return number(codes + 1)
+    binned = Column(
+        np.asarray(codes, np.float64),
+        "ordered" if scalar(ordered_result) else "factor",
+        tuple(names),
+    )
     return _relabel(binned, labels) if labels else binned
 
 
@@ -272,9 +276,10 @@ LEVEL_MAKERS: dict[str, Callable[..., Column]] = {
     "droplevels": lambda state, x: factor(state, x),
     "relevel": relevel,
     "interaction": interaction,
-    "cut": cut,
 }
-STATEFUL = LEVEL_MAKERS | {
+STATEFUL: dict[str, Callable[..., Column]] = {
+    **LEVEL_MAKERS,
+    "cut": cut,
     "scale": scale,
     "center": lambda state, x: scale(state, x, TRUE, FALSE),
     "poly": poly,

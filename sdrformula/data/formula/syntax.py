@@ -18,7 +18,7 @@ class Name(NamedTuple):
 
 
 class Constant(NamedTuple):
-    """A number, string, logical or NULL, with its spelling in R."""
+    """A number, string or logical with its spelling in R; NULL and NA have no `value`."""
 
     text: str
     value: float | str | bool | None
@@ -52,7 +52,7 @@ _WORDS = {
     "FALSE": Constant("FALSE", False),
     "NULL": Constant("NULL", None),
     "Inf": Constant("Inf", float("inf")),
-    **{word: Constant(word, float("nan")) for word in ("NA", "NaN", "NA_real_", "NA_integer_")},
+    **{word: Constant(word, None) for word in ("NA", "NaN", "NA_real_", "NA_integer_")},
 }
 _RESERVED = {*_WORDS, "if", "else", "for", "in", "while", "repeat", "function", "next", "break"}
 _RESERVED |= {"NA_character_", "NA_complex_", "...", "."}
@@ -142,7 +142,7 @@ class _Parser:
         if kind == "number":
             digits = token.removesuffix("L")
             value = float(int(digits, 16) if "x" in digits.lower() else digits)
-            return Constant(f"{value:.0f}L" if digits != token else number_text(value), value)
+            return Constant(number_text(value), value)
         if kind == "name":
             return _WORDS.get(token) or Name(token)
         text = re.sub(r"\\(u[0-9a-fA-F]{4}|.)", _unescape, token[1:-1], flags=re.DOTALL)

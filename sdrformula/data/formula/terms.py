@@ -68,7 +68,8 @@ class Formula:
         used = {label for term in kept for label in term}
         variables = {label: node for label, node in self.variables.items() if label in used}
         written = tuple(term for term in self.written if term in kept)
-        return Formula(self.response, variables, written, self.intercept)
+        dotted = self.dotted.intersection(names_in(*variables.values()))
+        return Formula(self.response, variables, written, self.intercept, dotted=dotted)
 
     def text(self) -> str:
         """Text that R expands to the same terms under the same labels."""
@@ -100,17 +101,15 @@ class _Expansion:
             self.notes.append(f"The response {own} is also on the right-hand side; it is dropped.")
         used = set(_flatten(terms))
         spare = self.named - used - set(_labels(own) if own else ())
+        variables = {label: node for label, node in self.variables.items() if label in used}
+        unnamed = (node for label, node in variables.items() if label not in self.named)
         return Formula(
             response,
-            {label: node for label, node in self.variables.items() if label in used},
+            variables,
             _in_order_of(terms, self.variables),
             self.intercept,
             tuple(node for label, node in self.variables.items() if label in spare),
-            frozenset(
-                n.name
-                for v, n in self.variables.items()
-                if isinstance(n, Name) and v in used and v not in self.named
-            ),
+            self.dot.dotted.intersection(names_in(*unnamed)),
             tuple(self.notes),
         )
 
@@ -129,7 +128,7 @@ class _Expansion:
                 self.variables |= self.dot.variables
                 if not self.dot.intercept:
                     self.intercept = not adding
-                return [Term(map(Factor, term)) for term in self.dot.terms]
+                return [Term(map(Factor, term)) for term in self.dot.written]
             case Constant(_, value) if value in (0, 1):
                 self.intercept = adding == bool(value)
                 return []
@@ -190,7 +189,8 @@ class _Expansion:
         order = exponent.value if isinstance(exponent, Constant) else None
         if not isinstance(order, float) or not order.is_integer() or order < 1:
             raise FormulaError(
-                f"In {text}, ^ crosses terms and needs a whole number. For a power, write I({text})."
+                f"In {text}, ^ crosses terms, so it needs a whole number. "
+                f"For a power, write I({text})."
             )
         if len(base) == 1:
             self.notes.append(
@@ -242,7 +242,8 @@ def sides(text: str) -> tuple[Node | None, Node]:
 def additive(response: Node | None, columns: Iterable[str]) -> Formula:
     """A term for each column. The names never pass through the parser."""
     variables: dict[str, Node] = {deparse(Name(name)): Name(name) for name in columns}
-    return Formula(response, variables, tuple((label,) for label in variables))
+    terms = tuple((label,) for label in variables)
+    return Formula(response, variables, terms, dotted=frozenset(names_in(*variables.values())))
 
 
 @lru_cache(maxsize=128)
@@ -285,7 +286,6 @@ def update(old: Formula, text: str) -> Formula:
         new,
         variables={label: new.variables[label] for label in order if label in new.variables},
         written=_in_order_of(new.terms, order),
-        dotted=frozenset(),
         notes=new.notes + notes,
     )
 
