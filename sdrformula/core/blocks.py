@@ -33,9 +33,19 @@ def reduce_blocks(batch: Batch, f: Callable[[Batch], T], min_rows: int = 0) -> T
     rows = max(BLOCK_VALUES // (p + 4), 4 * p, min_rows)
     if n <= rows:
         return f(batch)
-    count = -(-n // rows)
-    blocks = [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
-    return sum_in_threads(lambda block: f(batch.take(block)), blocks)
+    return sum_in_threads(lambda block: f(batch.take(block)), tiles(n, rows))
+
+
+def in_strips(f: Callable[[Batch], T], width: int) -> Callable[[Batch], T]:
+    """Have `f`, which makes `width` values for every row, work on a few rows at a time."""
+    rows = max(128, 4 * BLOCK_VALUES // width)
+    return lambda block: reduce(add_up, (f(block.take(i)) for i in tiles(block.n, rows)))
+
+
+def tiles(n: int, most: int) -> list[slice]:
+    """Cover range(n) with nearly equal stretches of at most `most`."""
+    count = -(-n // most)
+    return [slice(n * i // count, n * (i + 1) // count) for i in range(count)]
 
 
 def sum_in_threads(f: Callable[[S], T], items: Sequence[S]) -> T:
@@ -55,8 +65,7 @@ def sum_in_threads(f: Callable[[S], T], items: Sequence[S]) -> T:
         cores = min(len(items), *[lib.num_threads for lib in blas.lib_controllers] or [1])
         if cores == 1:
             return total(items)
-        ends = [len(items) * i // cores for i in range(cores + 1)]
-        runs = [items[ends[i] : ends[i + 1]] for i in range(cores)]
+        runs = [items[run] for run in tiles(len(items), -(-len(items) // cores))]
         with blas.limit(limits=1), ThreadPoolExecutor(cores - 1) as pool:
             others = pool.map(total, runs[1:])
             return reduce(add_up, others, total(runs[0]))

@@ -1,0 +1,237 @@
+"""The front door: `sdr` for formulas, and `SDR` for arrays."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from sdrformula.core.fit import Fit, Method
+from sdrformula.core.support import fit_method
+from sdrformula.core.types import Matrix
+from sdrformula.data import Dataset, caller_scope, from_arrays, from_formula
+from sdrformula.errors import check_count, warn
+from sdrformula.methods import MethodSpec, method_class, option_names, resolve
+from sdrformula.results import SDRResults
+
+NUMDIR = 4
+
+
+def sdr(
+    formula: str,
+    data: Any = None,
+    method: MethodSpec = "sir",
+    *,
+    nslices: int | Sequence[int] | None = None,
+    slicing: Any = None,
+    numdir: int = NUMDIR,
+    group: Any = None,
+    weights: Any = None,
+    subset: Any = None,
+    missing: str = "raise",
+    **method_options: Any,
+) -> SDRResults:
+    """Find the few linear combinations of the predictors that carry all they say about y.
+
+    Parameters
+    ----------
+    formula
+        An R formula, such as ``"y ~ ."``. Like any code, it must come from someone you trust.
+    data
+        A pandas, Polars or Arrow frame or a dict; or, for data that do not fit in memory, a Dask
+        frame or a ``pyarrow.dataset``. Other names are looked up in the calling scope.
+    method
+        A name such as "sir", "save", "phd" or "auto", or an estimator such as ``SAVE(nslices=8)``.
+    nslices
+        How many slices to ask for. SIR and SAVE default to max(8, p + 3), or 2 in each group.
+        A text, categorical or boolean response has one slice for each class.
+    slicing
+        The cutting rule, "dr", "even" or "arc"; or a slice label for each row.
+    numdir
+        How many directions are shown and tested; at most p.
+    group, weights, subset
+        A column name or an array. `group` also takes a formula such as ``"~ sex + site"``.
+        A column named here is left out of ``.``.
+    missing
+        "raise", or "drop" to leave out incomplete rows.
+    **method_options
+        Options of the estimator, such as `adjust`, `pool`, `ridge` or `chi2approx`.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> df = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)), columns=["a", "b", "c"])
+    >>> df["y"] = (df.a + df.b) ** 2
+    >>> sdr("y ~ .", df, method="save").basis(1).round(1)
+       Dir1
+    a   0.7
+    b   0.7
+    c   0.0
+    """
+    return SDR.from_formula(
+        formula,
+        data,
+        method,
+        nslices=nslices,
+        slicing=slicing,
+        numdir=numdir,
+        group=group,
+        weights=weights,
+        subset=subset,
+        missing=missing,
+        **method_options,
+    ).fit()
+
+
+class SDR:
+    """A dimension reduction, ready to `fit`.
+
+    Parameters
+    ----------
+    endog : (n,) or (n, c)
+        The response.
+    exog : (n, p)
+        The predictors, as an array or a frame, with no intercept.
+    method, **options
+        As for `sdr`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> x = np.random.default_rng(0).normal(size=(400, 3))
+    >>> SDR(np.exp(x[:, 2]), x, nslices=8).fit().params["Dir1"].idxmax()
+    'x3'
+    """
+
+    data: Dataset
+    method: Method
+    numdir: int
+
+    def __init__(self, endog: Any, exog: Any, method: MethodSpec = "sir", **options: Any) -> None:
+        rows = self._configure(method, options)
+        self.data = from_arrays(endog, exog, **rows)
+
+    @classmethod
+    def from_formula(
+        cls, formula: str, data: Any = None, method: MethodSpec = "sir", **options: Any
+    ) -> Self:
+        """The model that `sdr` fits."""
+        model = cls.__new__(cls)
+        rows = model._configure(method, options)
+        model.data = from_formula(formula, data, caller_scope(), **rows)
+        return model
+
+    def _configure(self, method: MethodSpec, options: dict[str, Any]) -> dict[str, Any]:
+        """Take the estimator's options, and return those that choose and label rows."""
+        rows = {name: options.pop(name) for name in _ROW_OPTIONS if name in options}
+        if not isinstance(options.get("slicing", ""), str):
+            rows["labels"] = options.pop("slicing")
+        if options.get("nslices", 0) is None:
+            del options["nslices"]
+        self.numdir = options.pop("numdir", NUMDIR)
+        check_count("numdir", self.numdir, 1)
+        self.method = resolve(method, options)
+        return rows
+
+    def fit(self) -> SDRResults:
+        """Estimate the directions."""
+        fit = self.estimate()
+        results = SDRResults(self, fit)
+        if fit.estimate.scale.p < len(fit.source.schema.columns):
+            within = " within groups" if fit.source.schema.groups else ""
+            warn(
+                f"Dropped {', '.join(map(repr, results.dropped))}: constant{within}, or a linear "
+                "combination of earlier columns."
+            )
+        self.method.check(fit)
+        return results
+
+    def estimate(self) -> Fit:
+        """The unlabelled fit, with no warnings."""
+        return fit_method(self.method, self.data.source, int(self.numdir))
+
+    def update(self, formula: str | None = None, **changes: Any) -> Self:
+        """A copy with a changed formula or arguments. None puts an argument back to its default.
+
+        A new method named as text keeps those of the old method's options that it has too.
+        """
+        method = changes.pop("method", self.method)
+        kind = method_class(method)
+        if method is self.method or isinstance(method, str):
+            shared = option_names(kind)
+            inherited = {k: v for k, v in self.method.options().items() if k in shared}
+            method = kind
+        else:
+            inherited = {}
+        rows = {name: changes.pop(name) for name in ("data", *_ROW_OPTIONS) if name in changes}
+        if "slicing" in changes or "nslices" in changes or not kind.support.labels:
+            if self.data.source.head().labels is not None:
+                rows["labels"] = None
+        if not isinstance(changes.get("slicing"), str | None):
+            inherited.pop("nslices", None)
+            inherited.pop("slicing", None)
+        options = {"numdir": self.numdir} | inherited | changes
+        model = type(self).__new__(type(self))
+        rows |= model._configure(method, {k: v for k, v in options.items() if v is not None})
+        unchanged = formula is None and not rows
+        model.data = self.data if unchanged else self.data.update(formula, caller_scope(), **rows)
+        return model
+
+    def keep(self, terms: Sequence[str]) -> Self:
+        """A copy with only the terms of these labels, on the same rows."""
+        model = copy(self)
+        model.data = self.data.keep(
+            i for i, term in enumerate(self.data.terms) if term.label in terms
+        )
+        return model
+
+    @property
+    def formula(self) -> str | None:
+        """The formula; None for arrays."""
+        return self.data.formula
+
+    @property
+    def endog(self) -> NDArray[Any]:
+        """The response on the rows used."""
+        return self.data.endog()
+
+    @property
+    def exog(self) -> Matrix:
+        """The design matrix on the rows used, read-only, with no intercept and nothing dropped."""
+        return self.data.source.rows("model.exog").x
+
+    @property
+    def exog_names(self) -> list[str]:
+        """R's names for the columns of `exog`."""
+        return list(self.data.source.schema.columns)
+
+    def call(self) -> str:
+        """The call, as it could have been written. An argument given as an array shows as "..."."""
+        options = {"method": self.method.name} | self.method.options()
+        if self.numdir != NUMDIR:
+            options["numdir"] = self.numdir
+        head, names = self.data.source.head(), self.data.names
+        given = (head.group, head.weights, None, head.labels)
+        texts = (names.group, names.weights, names.subset, names.labels)
+        for option, values, text in zip(
+            ("group", "weights", "subset", "slicing"), given, texts, strict=True
+        ):
+            if text is not None or values is not None:
+                options[option] = ... if text is None else text
+        if self.data.n_missing:
+            options["missing"] = "drop"
+        words = ", ".join(f"{name}={_literal(value)}" for name, value in options.items())
+        return (
+            f"SDR(y, X, {words})"
+            if self.formula is None
+            else f"sdr({_literal(self.formula)}, {words})"
+        )
+
+
+_ROW_OPTIONS = ("group", "weights", "subset", "missing")
+
+
+def _literal(value: object) -> str:
+    if isinstance(value, str):
+        return f'"{value}"' if '"' not in value else repr(value)
+    return "..." if value is ... else repr(value)

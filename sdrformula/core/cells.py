@@ -1,0 +1,52 @@
+"""Sums over the rows of one block, cell by cell. A cell is a slice or a group."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from sdrformula.core.batch import Batch
+from sdrformula.core.types import Codes, Matrix, Tensor
+
+
+def indicator(codes: Codes, cells: int, dense: bool = False) -> Any:
+    """The (cells, n) matrix of ones that sums rows into cells; sparse where that is quicker."""
+    n = len(codes)
+    if cells <= 256 and (dense or n * cells < 2**15):
+        return identity(cells).take(codes, axis=1)
+    matrix = sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(cells, n))
+    return matrix.toarray() if dense else matrix
+
+
+@lru_cache(maxsize=16)
+def identity(p: int) -> Matrix:
+    """A shared, read-only identity matrix."""
+    eye = np.eye(p)
+    eye.flags.writeable = False
+    return eye
+
+
+def by_cell(block: Batch, codes: Codes, cells: int) -> Iterator[tuple[int, Matrix, Any]]:
+    """Each cell that has rows here: its number, its predictors, and its weights or None."""
+    order = codes.argsort(kind="stable")
+    x, weights = block.x, block.weights
+    # Gather along the layout that the rows already have.
+    x = x.take(order, axis=-2) if x.strides[-1] < x.strides[-2] else x.mT.take(order, axis=-1).mT
+    weights = None if weights is None else weights.take(order, axis=-1)
+    start = 0
+    for cell, end in enumerate(np.bincount(codes, minlength=cells).cumsum().tolist()):
+        if end > start:
+            yield cell, x[..., start:end, :], None if weights is None else weights[..., start:end]
+        start = end
+
+
+def scatter(x: Matrix, weights: Any) -> Tensor:
+    """Σ wᵢ xᵢxᵢ′."""
+    return x.mT @ x if weights is None else (x.mT * weights[..., None, :]) @ x
+
+
+def outer(a: Matrix, b: Matrix) -> Tensor:
+    """The outer product of the last axes."""
+    return a[..., :, None] * b[..., None, :]

@@ -1,0 +1,154 @@
+"""Inverse cumulants: the cumulants of z within slices of the response, at orders 1, 2 and 3.
+
+For normal predictors that say nothing about y they are 0, I and 0. SIR, SAVE and SAT are one
+construction, `square`, which adds up how far each order departs from that.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sdrformula.core.batch import Batch
+from sdrformula.core.cells import by_cell, identity, outer
+from sdrformula.core.scale import Scale
+from sdrformula.core.source import Source
+from sdrformula.core.spectrum import inverse_root
+from sdrformula.core.standardize import Moments
+from sdrformula.core.stein import pair_kernel
+from sdrformula.core.tensors import contract, distinct_entries, power_sums, transform, unpack
+from sdrformula.core.types import Matrix, Tensor, Vector
+from sdrformula.errors import SDRError
+
+
+@dataclass(frozen=True, eq=False)
+class SliceMoments:
+    """The cumulants of the standardised predictors z in each of h slices.
+
+    Attributes
+    ----------
+    share : (h,)
+        Each slice's share of the rows, or of their weight.
+    """
+
+    share: Vector
+    _cumulants: tuple[Tensor, ...]
+
+    @property
+    def p(self) -> int:
+        return int(self._cumulants[0].shape[-1])
+
+    def cumulant(self, order: int) -> Tensor:
+        """The means (h, p), covariances (h, p, p) or third central moments (h, p, p, p)."""
+        if not 1 <= order <= len(self._cumulants):
+            raise SDRError(
+                f"cumulant({order}) was not summed: set the method's order, from 1 to 3."
+            )
+        return self._cumulants[order - 1]
+
+    def _departure(self, order: int) -> Tensor:
+        return self.cumulant(order) - identity(self.p) if order == 2 else self.cumulant(order)
+
+    def square(self, order: int, share: Vector | None = None) -> Matrix:
+        """Σ shareₕ KₕKₕ′, where Kₕ is the cumulant (less I at order 2), unfolded to p rows."""
+        share = self.share if share is None else share
+        k = self._departure(order)
+        root = np.sqrt(share).reshape(*share.shape, *[1] * order)
+        flat = (root * k).reshape(*k.shape[: -order - 1], -1, self.p)
+        return flat.mT @ flat
+
+    def norm(self, order: int, basis: Matrix) -> float:
+        """Σ shareₕ ‖Kₕ‖², with every index of Kₕ multiplied by `basis`, (p, q) or (h, p, q)."""
+        k = transform(self._departure(order), basis, order)
+        return float(self.share @ (k * k).reshape(len(k), -1).sum(axis=1))
+
+    def skewness_square(self) -> Matrix:
+        """`square` at order 3 of each slice whitened on its own, less the skewness of all of z."""
+        mean, covariance, third = self._cumulants
+        overall = np.tensordot(self.share, third + _lower_terms(mean, covariance), 1)
+        excess = transform(third, inverse_root(covariance), 3) - overall
+        return contract(np.sqrt(self.share)[:, None, None, None] * excess)
+
+
+@dataclass(frozen=True, eq=False)
+class SliceRows(SliceMoments):
+    """`SliceMoments` held as centred rows, for slices so thin that their tensors would be larger.
+
+    `_rows` has, for each slice, its centred rows and their weights, which sum to 1.
+    """
+
+    _rows: list[tuple[Matrix, Vector]]
+
+    @cached_property
+    def _covariances(self) -> Tensor:
+        return np.stack([(b.T * w) @ b for b, w in self._rows])
+
+    def cumulant(self, order: int) -> Tensor:
+        return self._covariances if order == 2 else super().cumulant(order)
+
+    def square(self, order: int, share: Vector | None = None) -> Matrix:
+        share = self.share if share is None else share
+        if order == 3:
+            parts = zip(share, self._rows, strict=True)
+            return sum((f * _third_square(b, w[:, None]) for f, (b, w) in parts), np.zeros(1))
+        # (C − I)² = B′(BB′ − 2I)B + I, where C = B′B.
+        roots = [b * np.sqrt(w)[:, None] for b, w in self._rows]
+        images = [f * (b @ b.T @ b - 2 * b) for f, b in zip(share, roots, strict=True)]
+        square: Matrix = np.vstack(roots).T @ np.vstack(images)
+        return (square + square.T) / 2 + share.sum() * identity(self.p)
+
+    def norm(self, order: int, basis: Matrix) -> float:
+        rows = [(b @ basis, w) for b, w in self._rows]
+        confined = SliceRows(self.share, (self.cumulant(1) @ basis,), rows)
+        return float(np.trace(confined.square(order)))
+
+    def skewness_square(self) -> Matrix:
+        # Each slice's excess is a signed sum of cubes: of its whitened rows, and of all of z.
+        roots, root_share = inverse_root(self.cumulant(2)), np.sqrt(self.share)
+        rows, weights = [], []
+        for h, (b, w) in enumerate(self._rows):
+            rows += [b @ roots[h], b + self.cumulant(1)[h]]
+            weights += [np.outer(w, root_share * identity(len(roots))[h])]
+            weights += [np.outer(w, -self.share[h] * root_share)]
+        return _third_square(np.vstack(rows), np.vstack(weights))
+
+
+def slice_rows(source: Source, scale: Scale, moments: Moments) -> SliceRows:
+    """Gather the centred rows of each slice. The source's labels are the slices."""
+    rows = source.take(np.arange(source.n))
+    assert rows.labels is not None
+    parts = []
+    for h, z, w in by_cell(rows.with_x(scale.z(rows.x)), rows.labels, len(moments.share)):
+        parts.append(
+            (z - moments.mean[h], np.full(len(z), 1 / len(z)) if w is None else w / w.sum())
+        )
+    return SliceRows(moments.share, (moments.mean,), parts)
+
+
+def third_cumulants(source: Source, scale: Scale, moments: Moments) -> Tensor:
+    """The third cumulant of z in each slice, from its raw moments. The labels are the slices."""
+    h, p = moments.mean.shape
+    assert moments.covariance is not None
+
+    def block_sums(block: Batch) -> Matrix:
+        assert block.labels is not None
+        sums = np.zeros((h, distinct_entries(p, 3)))
+        for cell, z, w in by_cell(block.with_x(scale.z(block.x)), block.labels, h):
+            sums[cell] = power_sums(z, np.ones((len(z), 1)) if w is None else w[:, None], 3)
+        return sums
+
+    raw = source.reduce(block_sums, 4096 * h) / (source.n * moments.share[:, None])
+    third = unpack(raw, p, 3)
+    third -= _lower_terms(moments.mean, moments.covariance)
+    return third
+
+
+def _lower_terms(mean: Matrix, covariance: Tensor) -> Tensor:
+    """The third raw moment less the third cumulant."""
+    term = mean[:, :, None, None] * (covariance + outer(mean, mean) / 3)[:, None]
+    return term + term.swapaxes(1, 2) + term.swapaxes(1, 3)
+
+
+def _third_square(rows: Matrix, weights: Matrix) -> Matrix:
+    """Σₖ TₖTₖ′ for Tₖ = Σᵢ weightsᵢₖ rowᵢ³, summed over pairs of rows."""
+    return pair_kernel(rows, weights, lambda s, u, p: (s * s, 0.0, 0.0))

@@ -1,0 +1,78 @@
+"""Groups: put every group's slices on one scale, so that one kernel can pool them.
+
+Within group k, whose covariance on the z scale is Sₖ, a direction β shows up in the slice means as
+Sₖβ. Multiplying by Sₖ⁻¹ undoes that, whatever the units and however the covariances differ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sdrformula.core.cells import identity
+from sdrformula.core.scale import Scale
+from sdrformula.core.spectrum import inverse_root
+from sdrformula.core.types import Codes, Matrix, Tensor
+from sdrformula.errors import DataError
+
+
+class GroupFrames(NamedTuple):
+    """Each group's mean (g, p), covariance and its inverse (g, p, p), on the z scale."""
+
+    mean: Matrix
+    covariance: Tensor
+    precision: Tensor
+
+    def centre(self, z: Matrix, group: Codes | None) -> Matrix:
+        """Rows less their group's mean."""
+        return z if group is None else z - self.mean[group]
+
+    def leading(self, basis: Matrix) -> Tensor:
+        """For each group, the map from centred rows to their whitened scores on `basis`."""
+        return basis @ inverse_root(basis.T @ self.covariance @ basis)
+
+    def trailing(self, basis: Matrix, *, whiten: bool) -> Tensor:
+        """For each group, the map from centred rows to what the complement of `basis` leaves."""
+        residual = self.precision @ basis
+        return residual @ inverse_root(basis.T @ residual) if whiten else residual
+
+
+def group_frames(scale: Scale, pool: bool = False, names: tuple[str, ...] = ()) -> GroupFrames:
+    """The groups' frames. With `pool`, or with no groups, every covariance is the pooled one, I."""
+    eye = identity(scale.p)
+    if scale.groups is None:
+        return GroupFrames(np.zeros((1, scale.p)), eye[None], eye[None])
+    _, mean, covariance = scale.groups
+    if pool:
+        pooled = np.broadcast_to(eye, covariance.shape)
+        return GroupFrames(mean, pooled, pooled)
+    if covariance.ndim > 3:  # resamples: one that is singular must not stop the rest
+        return GroupFrames(mean, covariance, np.linalg.inv(covariance + 1e-12 * eye))
+    for name, smallest in zip(names, np.linalg.eigvalsh(covariance)[:, 0], strict=False):
+        if smallest < 1e-10:
+            raise DataError(
+                f"The predictors are collinear within group {name!r}: it has too few rows, or a "
+                "column that is constant there. Merge groups, drop that column, or pass pool=True "
+                "if the groups share one covariance."
+            )
+    return GroupFrames(mean, covariance, np.linalg.inv(covariance))
+
+
+def by_group(rows: Matrix, group: Codes | None, maps: Tensor) -> Matrix:
+    """Multiply each row by its own group's matrix."""
+    if group is None:
+        return (maps[0].T @ rows.T).T
+    out = np.empty((len(rows), maps.shape[-1]))
+    for k, matrix in enumerate(maps):
+        members = group == k
+        out[members] = rows[members] @ matrix
+    return out
+
+
+def common_scale(
+    frames: GroupFrames, group: Codes, mean: Matrix, covariance: Tensor
+) -> tuple[Matrix, Tensor]:
+    """Slice means and covariances as if all slices came from one group with covariance I."""
+    precision = frames.precision[..., group, :, :]
+    shift = (mean - frames.mean[..., group, :])[..., None]
+    gap = precision @ (frames.covariance[..., group, :, :] - covariance) @ precision
+    return (precision @ shift)[..., 0], identity(mean.shape[-1]) - gap

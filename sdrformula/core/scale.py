@@ -1,0 +1,78 @@
+"""The map from predictors x to standardised predictors z, and from directions in z back to x."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sdrformula.core.blocks import BLOCK_VALUES, sum_in_threads, tiles
+from sdrformula.core.types import Codes, Matrix, Tensor, Vector
+
+
+class Groups(NamedTuple):
+    """Each group's share (g,), mean (g, p) and covariance (g, p, p), on the z scale."""
+
+    share: Vector
+    mean: Matrix
+    covariance: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Centre:
+    """The training mean of every column, and the positions of those kept in the fit."""
+
+    mean: Vector
+    kept: Codes
+
+    @property
+    def p(self) -> int:
+        return len(self.kept)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Centre):
+    """z = (x − mean) @ whiten has mean 0 and covariance I (within groups, pooled).
+
+    Attributes
+    ----------
+    whiten : (columns, p)
+        Triangular, with a row of zeros for each dropped column. It also takes a direction from the
+        z scale to the x scale.
+    covariance : (p, p) or None
+        Of z, when a ridge keeps it from being I.
+    """
+
+    whiten: Matrix
+    covariance: Matrix | None = None
+    groups: Groups | None = None
+
+    def z(self, x: Matrix, rotation: Matrix | None = None) -> Matrix:
+        """Standardise rows, and turn them by `rotation`. Each column comes out contiguous."""
+        whiten = self.whiten if rotation is None else self.whiten @ rotation
+        return (whiten.mT @ (x - self.mean[..., None, :]).mT).mT
+
+    def split(self, contrast: Matrix) -> tuple[Matrix, Matrix]:
+        """Orthonormal z-scale bases of the directions β with contrast′β = 0, and of the rest.
+
+        `contrast` is (p, r), on the x scale, with a row for each kept column.
+        """
+        r = contrast.shape[1]
+        q = np.linalg.qr(self.whiten[self.kept].T @ contrast, mode="complete").Q
+        return q[:, r:], q[:, :r]
+
+    def to_symmetric(self) -> Matrix:
+        """The rotation that takes our z to the textbook Σ^(−1/2)(x − mean)."""
+        u, _, vt = np.linalg.svd(self.whiten[self.kept])
+        return u @ vt
+
+
+def project(x: Matrix, mean: Vector, matrix: Matrix) -> Matrix:
+    """(x − mean) @ matrix, without a centred copy of all of x."""
+    out = np.empty((len(x), matrix.shape[1]))
+
+    def fill(rows: slice) -> None:
+        np.matmul(x[rows] - mean, matrix, out=out[rows])
+
+    if len(x):
+        sum_in_threads(fill, tiles(len(x), max(BLOCK_VALUES // len(mean), 256)))
+    return out

@@ -1,0 +1,132 @@
+"""Stein's construction at any order r, on any features F of the response.
+
+The tensors are Tₖ = E[Fₖ H_r(z)], and the kernel is Σₖ TₖTₖ′ with each tensor unfolded to p rows.
+The kernel is also a sum over pairs of rows, which is the cheaper form when p is large beside n.
+"""
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from sdrformula.core.batch import Batch
+from sdrformula.core.blocks import sum_in_threads, tiles
+from sdrformula.core.cells import identity, scatter
+from sdrformula.core.hermite import Hermite, squared_norms
+from sdrformula.core.limits import MAX_OPERATIONS, check_memory, check_work, fits_in_memory
+from sdrformula.core.scale import Scale
+from sdrformula.core.source import Source
+from sdrformula.core.tensors import contract, distinct_entries, power_sums, unpack
+from sdrformula.core.types import Matrix, Tensor
+
+Features = Callable[[Batch], Matrix]
+
+
+class SteinSums(NamedTuple):
+    """Standardised rows and K centred response features, from which any order can be summed."""
+
+    source: Source
+    scale: Scale
+    features: Features
+    k: int
+
+    def tensors(self, order: int, rotation: Matrix | None = None) -> Tensor:
+        """E[Fₖ H_r(z)], as (K, p, …, p), with z first turned by `rotation`."""
+        p = self.scale.p if rotation is None else rotation.shape[1]
+
+        def block_sums(block: Batch) -> tuple[Tensor, Tensor, Tensor]:
+            z, f = self.scale.z(block.x, rotation), block.weigh(self.features(block))
+            return _raw(z, f, order), _raw(z, f, max(order - 2, 0)), _raw(z, f, 0)
+
+        top, lower, zeroth = self.source.reduce(block_sums, 4096 if order > 2 else 0)
+        tensor = unpack(top, p, order) if order > 2 else top
+        if order == 4:
+            lower -= zeroth[:, None, None] * identity(p) / 2
+        # H_r is the r-th power less a lower term on the diagonal of each pair of axes.
+        for pair in combinations(range(-order, 0), 2):
+            moved = np.moveaxis(tensor, pair, (-2, -1))
+            moved[..., range(p), range(p)] -= lower[..., None]
+        tensor /= self.source.n
+        return tensor
+
+    def kernel(self, order: int, *, adjust: bool = False, rotation: Matrix | None = None) -> Matrix:
+        """Σₖ TₖTₖ′. With `adjust`, less the terms that pair a row with itself, which are noise."""
+        n = self.source.n
+        if use_pairs(n, self.scale.p, self.k, order):
+            rows = self.source.take(np.arange(n))
+            f = rows.weigh(self.features(rows)) / n
+            kernel = pair_kernel(self.scale.z(rows.x, rotation), f, Hermite(order).contraction)
+        else:
+            kernel = contract(self.tensors(order, rotation))
+        if not adjust:
+            return kernel
+
+        def own_terms(block: Batch) -> tuple[Matrix, float]:
+            z = self.scale.z(block.x, rotation)
+            size, s = squared_norms(block.weigh(self.features(block))), squared_norms(z)
+            a, b, c = Hermite(order).contraction(s, 2 * s, z.shape[1])
+            pairs = block.n if block.weights is None else float(block.weights @ block.weights)
+            return scatter(z, size * (a - 2 * b)) + np.sum(size * c) * identity(z.shape[1]), pairs
+
+        diagonal, own_pairs = self.source.reduce(own_terms)
+        return (n**2 * kernel - diagonal) / (n**2 - own_pairs)
+
+    def trailing_norms(self, order: int, vectors: Matrix, count: int) -> list[float]:
+        """Σₖ ‖Tₖ‖² on the span of the last p − m `vectors`, for m = 0, …, count − 1."""
+        if use_pairs(self.source.n, self.scale.p, self.k, order):
+            kernels = (self.kernel(order, rotation=vectors[:, m:]) for m in range(count))
+            return [float(np.trace(kernel)) for kernel in kernels]
+        squares = self.tensors(order, vectors) ** 2
+        return [float(squares[:, *[slice(m, None)] * order].sum()) for m in range(count)]
+
+
+def use_pairs(n: int, p: int, k: int, order: int) -> bool:
+    """Whether to sum over pairs of rows. A job too large for both forms is refused here."""
+    if order < 3:
+        return False
+    by_pairs = n * n * (4 * p + 2 * k + 300)
+    by_tensors = 2 * n * k * distinct_entries(p, order) + 2 * k * p ** (order + 1)
+    return cheaper_by_pairs(f"Order {order} with {p} columns", by_pairs, by_tensors, k * p**order)
+
+
+def cheaper_by_pairs(what: str, by_pairs: float, by_tensors: float, entries: float) -> bool:
+    """Choose between the two forms from their operation counts and the tensors' size."""
+    remedy = "Use fewer predictors or rows, or a method of lower order."
+    if by_tensors < by_pairs and fits_in_memory(3 * entries):
+        check_work(what, by_tensors, remedy)
+        return False
+    if by_pairs > MAX_OPERATIONS:
+        check_memory(what, 3 * entries, remedy)
+    check_work(what, by_pairs, remedy)
+    return True
+
+
+def pair_kernel(
+    z: Matrix, f: Matrix, contraction: Callable[[Matrix, Matrix, int], tuple[Matrix, ...]]
+) -> Matrix:
+    """Σᵢⱼ (fᵢ′fⱼ) {a zᵢzⱼ′ − 2b zᵢzᵢ′ + cI}, with (a, b, c) from `contraction`."""
+    z = np.ascontiguousarray(z)
+    p, norms = z.shape[1], squared_norms(z)
+
+    def strip(i: slice) -> Matrix:
+        image, shrink, ridge = np.zeros_like(z[i]), np.zeros(len(z[i])), 0.0
+        for j in tiles(len(z), 256):
+            a, b, c = contraction(z[i] @ z[j].T, norms[i, None] + norms[j], p)
+            pair = f[i] @ f[j].T
+            image += (pair * a) @ z[j]
+            shrink += (pair * b).sum(axis=1)
+            ridge += (pair * c).sum()
+        return z[i].T @ (image - 2 * shrink[:, None] * z[i]) + ridge * identity(p)
+
+    kernel = sum_in_threads(strip, tiles(len(z), 256))
+    return (kernel + kernel.T) / 2
+
+
+def _raw(z: Matrix, f: Matrix, order: int) -> Tensor:
+    """Σᵢ fᵢₖ zᵢ^order; packed for orders 3 and 4."""
+    if order > 2:
+        return power_sums(z, f, order)
+    if order == 2:
+        return np.stack([scatter(z, f[..., k]) for k in range(f.shape[-1])], axis=-3)
+    return f.mT @ z if order == 1 else np.add.reduce(f, axis=-2)

@@ -1,0 +1,1 @@
+"""Conclusions from a `Fit`. Nothing here knows which estimator made it."""

@@ -1,0 +1,61 @@
+"""Tests that the subspace does not involve some predictors."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy.linalg import null_space
+
+from sdrformula.core.fit import Fit
+from sdrformula.core.hypothesis import Test, TestsCoordinates, TestsJointly
+from sdrformula.core.spectrum import normalize
+from sdrformula.core.types import Matrix
+from sdrformula.errors import SDRError, UnsupportedError, check_count
+
+
+def column_contrast(fit: Fit, columns: Iterable[int]) -> Matrix:
+    """The contrast that tests these design columns, less any that the fit dropped."""
+    contrast = np.equal.outer(fit.estimate.scale.kept, list(columns))
+    return contrast[:, contrast.any(axis=0)].astype(float)
+
+
+def span_contrast(fit: Fit, span: Matrix) -> Matrix:
+    """The contrast that tests whether the subspace lies within the columns of `span`."""
+    scale = fit.estimate.scale
+    span = span[:, None] if span.ndim == 1 else span
+    if span.ndim != 2 or len(span) != scale.p or not np.isfinite(span).all():
+        raise SDRError(
+            f"A hypothesis matrix needs finite numbers in {scale.p} rows, one for each row of "
+            f"params, not shape {span.shape}. Its columns span the directions that stay."
+        )
+    return np.asarray(null_space(normalize(span[:, span.any(axis=0)]).T), dtype=float)
+
+
+def coordinate_tests(fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
+    """For each contrast C, test that C′β = 0 for every direction β."""
+    if not isinstance(fit.method, TestsCoordinates):
+        raise UnsupportedError(
+            f'method="{fit.method.name}" has no coordinate test. The moment methods and "ire" do.'
+        )
+    _check(fit, contrasts, d)
+    return fit.method.coordinate_tests(fit, contrasts, d) if contrasts else []
+
+
+def joint_test(fit: Fit, contrast: Matrix, d: int) -> Test:
+    """Test the dimension and the contrast together."""
+    if not isinstance(fit.method, TestsJointly):
+        raise UnsupportedError(
+            f'method="{fit.method.name}" has no joint test; "ire" does. Or use coordinate_test().'
+        )
+    check_count("d", d, 1)
+    _check(fit, [contrast], d)
+    return fit.method.joint_test(fit, contrast, d)
+
+
+def _check(fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> None:
+    if d is not None:
+        check_count("d", d, 1, fit.estimate.scale.p)
+    if any(contrast.shape[1] == 0 for contrast in contrasts):
+        raise SDRError(
+            "The hypothesis removes no column of the fit, so there is nothing to test. It names "
+            'what stays: "~ . - x1" tests x1.'
+        )

@@ -1,0 +1,41 @@
+"""Marginal tests of dimension, and the dimension that they suggest."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from sdrformula.core.fit import Fit, Spectrum
+from sdrformula.core.hypothesis import Test, TestsDimension
+from sdrformula.errors import UnsupportedError
+
+
+def testable_dimensions(fit: Fit) -> int:
+    """How many null dimensions 0, 1, … can be tested: past the rank there is nothing left."""
+    return min(fit.numdir, fit.estimate.rank)
+
+
+def dimension_table(fit: Fit) -> pd.DataFrame:
+    """The method's large-sample tests, a row for each null dimension."""
+    if not isinstance(fit.method, TestsDimension):
+        other = (
+            "permutation_test()"
+            if isinstance(fit.estimate, Spectrum)
+            else 'select_dimension(by="cv")'
+        )
+        raise UnsupportedError(
+            f'method="{fit.method.name}" has no large-sample test of dimension. Use {other}.'
+        )
+    tests = fit.method.dimension_tests(fit, testable_dimensions(fit))
+    return tabulate(tests, pd.RangeIndex(len(tests), name="d"))
+
+
+def tabulate(tests: Sequence[Test], index: "pd.Index[str] | pd.Index[int]") -> pd.DataFrame:
+    """A row for each test, and a column for each field that any of them has."""
+    rows = [test.values() for test in tests]
+    columns = [name for name in vars(Test(0, 0, 0)) if any(name in row for row in rows)]
+    return pd.DataFrame(rows, index=index, columns=columns or ["statistic", "df", "pvalue"])
+
+
+def first_not_rejected(pvalues: Sequence[float], level: float = 0.05) -> int:
+    """The dimension that sequential tests choose; their number if every one rejects."""
+    return next((m for m, pvalue in enumerate(pvalues) if pvalue > level), len(pvalues))

@@ -1,0 +1,78 @@
+"""The estimators, and the names that `method=` knows them by."""
+
+from dataclasses import fields, replace
+from functools import cache
+from typing import Any
+
+from sdrformula.core.fit import Method
+from sdrformula.errors import SDRError, check_choice, suggestion
+from sdrformula.methods.convex import Convex
+from sdrformula.methods.cume import CUME
+from sdrformula.methods.directional import Directional
+from sdrformula.methods.iht import IHT
+from sdrformula.methods.phd import PHD, PHDY
+from sdrformula.methods.phdq import PHDQ
+from sdrformula.methods.pooled import Pooled
+from sdrformula.methods.sat import SAT
+from sdrformula.methods.save import SAVE
+from sdrformula.methods.sir import SIR
+from sdrformula.methods.stein import CF, OLS, Moment, Stein4, YinCook
+
+METHODS: dict[str, type[Method]] = {
+    "sir": SIR,
+    "save": SAVE,
+    "sat": SAT,
+    "directional": Directional,
+    "cume": CUME,
+    "ols": OLS,
+    "phdy": PHDY,
+    "phdres": PHD,
+    "phd": PHD,
+    "phdq": PHDQ,
+    "iht": IHT,
+    "yc": YinCook,
+    "stein4": Stein4,
+    "moment": Moment,
+    "cf": CF,
+    "pooled": Pooled,
+    "convex": Convex,
+}
+
+MethodSpec = str | Method | type[Method]
+
+
+def resolve(method: MethodSpec, options: dict[str, Any]) -> Method:
+    """The estimator for a name, class or instance, with `options` set on it."""
+    kind = method_class(method)
+    if unknown := options.keys() - option_names(kind):
+        raise SDRError(_unknown_option(kind, min(unknown)))
+    return replace(method, **options) if isinstance(method, Method) else kind(**options)
+
+
+def method_class(method: MethodSpec) -> type[Method]:
+    """The class of an estimator given by name, class or instance."""
+    if isinstance(method, str):
+        if method.lower() not in METHODS:
+            check_choice("method", method, METHODS)
+        return METHODS[method.lower()]
+    kind = method if isinstance(method, type) else type(method)
+    if not issubclass(kind, Method):
+        raise SDRError(f'method must be a name such as "sir", or an estimator, not {method!r}.')
+    return kind
+
+
+@cache
+def option_names(kind: type[Method]) -> frozenset[str]:
+    """The options that an estimator class takes."""
+    return frozenset(field.name for field in fields(kind))
+
+
+def _unknown_option(kind: type[Method], option: str) -> str:
+    own = sorted(option_names(kind))
+    takes = f" Its options are {', '.join(own)}." if own else " It has no options."
+    if others := [name for name, other in METHODS.items() if option in option_names(other)]:
+        return (
+            f'method="{kind.name}" does not use {option}=, which is for {", ".join(others)}.{takes}'
+        )
+    general = ["data", "method", "numdir", "group", "weights", "subset", "missing"]
+    return f"There is no option {option}=.{suggestion(option, own + general)}{takes}"

@@ -1,0 +1,209 @@
+"""The two bases that leave an estimator little to say but its kernel."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from sdrformula.core.cells import identity
+from sdrformula.core.cumulants import SliceMoments, slice_rows, third_cumulants
+from sdrformula.core.fit import Fit, Method, Spectrum, Support
+from sdrformula.core.partial import common_scale, group_frames
+from sdrformula.core.scale import Scale
+from sdrformula.core.slicing import Slices, make_slices
+from sdrformula.core.source import Source
+from sdrformula.core.spectrum import eigen
+from sdrformula.core.standardize import check_enough_rows, standardize
+from sdrformula.core.types import Matrix, Vector
+from sdrformula.errors import SDRError, UnsupportedError
+from sdrformula.methods.options import check_options
+
+
+class Measured(NamedTuple):
+    """What a method summed from the data, and the most directions that those sums can hold."""
+
+    scale: Scale
+    moments: Any
+    rank: int
+    slices: Slices | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelMethod(Method):
+    """A method whose directions are the leading eigenvectors of a symmetric p × p kernel."""
+
+    support: ClassVar[Support] = Support(weights=True, classes=False, out_of_core=True)
+    signed: ClassVar[bool] = False  # whether eigenvalues of either sign mark a direction
+
+    def __post_init__(self) -> None:
+        check_options(self)
+
+    def measure(self, source: Source) -> Measured:
+        """Standardise the predictors, and sum what `kernel` needs."""
+        raise NotImplementedError
+
+    def kernel(self, m: Any) -> Matrix:
+        """The kernel on the z scale, from the sums that `measure` made."""
+        raise NotImplementedError
+
+    def candidate(self, source: Source, measured: Measured) -> Matrix:
+        """The matrix to decompose. Override this if it needs another look at the rows."""
+        return self.kernel(measured.moments)
+
+    def strength(self, eigenvalues: Vector, m: Any) -> Vector:
+        """Non-negative evidence for each direction."""
+        return np.maximum(eigenvalues, 0)
+
+    def fit(self, source: Source, numdir: int) -> Spectrum:
+        scale, moments, rank, slices = measured = self.measure(source)
+        kernel = self.candidate(source, measured)
+        values, vectors = eigen(kernel, by_magnitude=self.signed)
+        return Spectrum(
+            scale=scale,
+            rank=min(rank, scale.p),
+            slices=slices,
+            kernel=kernel,
+            eigenvalues=values,
+            eigenvectors=vectors,
+            strength=self.strength(values, moments),
+            moments=moments,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlicedMethod(KernelMethod):
+    """A kernel method on the cumulants of the predictors within slices of the response.
+
+    Subclass it to try a kernel of your own: set `order` to the highest cumulant that `kernel`
+    reads, and slicing, weights, results and resampling follow.
+
+    Parameters
+    ----------
+    nslices
+        How many slices to ask for: one number, or one for each response or each group.
+    slicing
+        The cutting rule: "dr", "even" or "arc".
+
+    Examples
+    --------
+    >>> class SIR2(SlicedMethod):
+    ...     name, order = "sir2", 2
+    ...
+    ...     def kernel(self, m):
+    ...         gap = m.cumulant(2) - np.einsum("h,hij->ij", m.share, m.cumulant(2))
+    ...         return np.einsum("h,hij,hjk->ik", m.share, gap, gap)
+    >>> from sdrformula import SDR
+    >>> x = np.random.default_rng(0).normal(size=(500, 3))
+    >>> SDR(x[:, 1] ** 2, x, method=SIR2(nslices=4)).fit().params["Dir1"].idxmax()
+    'x2'
+    """
+
+    support: ClassVar[Support] = Support(
+        weights=True, multivariate=True, labels=True, out_of_core=True
+    )
+    order: ClassVar[int] = 2
+
+    nslices: int | Sequence[int] | None = None
+    slicing: str = "dr"
+
+    def kernel(self, m: SliceMoments) -> Matrix:
+        raise NotImplementedError
+
+    def default_slices(self, n: int, p: int) -> int:
+        return max(8, p + 3)
+
+    def keeps_rows(self, slices: Slices, p: int) -> bool:
+        """Whether each slice's rows should stand in for its tensors."""
+        return False
+
+    def measure(self, source: Source) -> Measured:
+        ridge, pool = getattr(self, "ridge", 0.0), getattr(self, "pool", False)
+        schema, rows = source.schema, source.outcomes()
+        if schema.groups and (ridge or getattr(self, "adjust", False)):
+            raise UnsupportedError("Neither ridge= nor adjust= can be combined with group=.")
+        if pool and not schema.groups:
+            raise UnsupportedError("pool= applies only together with group=.")
+        n, p = source.n, len(schema.columns)
+        check_enough_rows(n, p, ridge)
+
+        def cut(p: int) -> Slices:
+            default = 2 if schema.groups else self.default_slices(n, p)
+            # Wide data would otherwise be cut into slices of one row.
+            default = min(default, max(2, n // 5)) if ridge else default
+            return make_slices(rows, schema, self.nslices, default, self.slicing)
+
+        slices = cut(p)
+        for _ in range(2):
+            sliced = source.with_outcomes(rows._replace(labels=slices.codes))
+            thin = not (ridge or schema.groups) and self.keeps_rows(slices, p)
+            dense = self.order > 1 and not thin
+            scale, moments = standardize(sliced, slices, covariances=dense, ridge=ridge)
+            # The default number of slices counts only the columns that were kept.
+            if scale.p == p or (recut := cut(scale.p)).count == slices.count:
+                break
+            slices, p = recut, scale.p
+
+        rank = slices.contrasts if self.order == 1 else scale.p
+        if thin:
+            return Measured(scale, slice_rows(sliced, scale, moments), rank, slices)
+        share, mean, covariance, _ = moments
+        if covariance is None:
+            return Measured(scale, SliceMoments(share, (mean,)), rank, slices)
+        if slices.group is not None:
+            frames = group_frames(scale, pool, schema.groups)
+            mean, covariance = common_scale(frames, slices.group, mean, covariance)
+        elif scale.covariance is not None:  # kernels measure the gap from I
+            covariance += (identity(scale.p) - scale.covariance)[..., None, :, :]
+        third = [third_cumulants(sliced, scale, moments)] if self.order == 3 else []
+        return Measured(scale, SliceMoments(share, (mean, covariance, *third)), rank, slices)
+
+
+def spectrum(fit: Fit) -> Spectrum:
+    """The estimate of a kernel method, once it is known that its tests apply."""
+    if getattr(fit.method, "ridge", 0):
+        raise UnsupportedError(
+            "The large-sample tests do not hold with a ridge. Use permutation_test(), or "
+            'select_dimension(by="cv").'
+        )
+    assert isinstance(fit.estimate, Spectrum)
+    return fit.estimate
+
+
+def sliced_source(fit: Fit) -> Source:
+    """The fit's rows, labelled with their slices."""
+    assert fit.estimate.slices is not None
+    rows = fit.source.outcomes()
+    return fit.source.with_outcomes(rows._replace(labels=fit.estimate.slices.codes))
+
+
+def check_marginal(method: Method, d: int | None) -> None:
+    """Refuse `d` for a coordinate test that makes no use of the dimension."""
+    if d is not None:
+        raise UnsupportedError(
+            f'The coordinate test of method="{method.name}" does not depend on the dimension: '
+            'leave d out. Those of "sir" and "ire" take it.'
+        )
+
+
+def adjustment_notes(method: Any, fit: Fit) -> list[str]:
+    """For a published kernel, say so if its leading directions are not the improved kernel's."""
+    if method.adjust:
+        return []
+    try:
+        improved = replace(method, adjust=True).fit(fit.source, fit.numdir)
+    except SDRError:  # the data are too few, or too many, for the improved kernel
+        return []
+    published = spectrum(fit)
+    if published.scale.p == 1:
+        return []
+    d = int(np.argmin(np.diff(improved.eigenvalues[: fit.numdir + 1]))) + 1  # the widest gap
+    overlap = published.vectors[:, :d].T @ improved.vectors[:, :d]
+    correlation = np.linalg.svd(overlap, compute_uv=False)[-1]
+    if correlation >= 0.9:
+        return []
+    leading = "leading direction" if d == 1 else f"leading {d} directions"
+    return [
+        f"The improved kernel disagrees on the {leading} (correlation {correlation:.2f}). "
+        "The published kernel is the noisier of the two: prefer adjust=True."
+    ]

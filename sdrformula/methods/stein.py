@@ -1,0 +1,276 @@
+"""Stein's lemma as an estimator: for normal z, E[F(y) H_r(z)] is the mean r-th derivative of E(F | z).
+
+Every derivative lies in the subspace, so any order r and any transform F of the response give an
+estimator. The classes here choose the two.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import factorial
+from typing import NamedTuple
+
+import numpy as np
+
+from sdrformula.core.fit import Fit
+from sdrformula.core.hypothesis import Test
+from sdrformula.core.source import Source
+from sdrformula.core.standardize import standardize
+from sdrformula.core.stein import SteinSums, use_pairs
+from sdrformula.core.tensors import distinct_entries
+from sdrformula.core.types import Matrix, Vector
+from sdrformula.errors import DataError, check_count
+from sdrformula.methods import responses
+from sdrformula.methods.base import (
+    KernelMethod,
+    Measured,
+    adjustment_notes,
+    check_marginal,
+    spectrum,
+)
+from sdrformula.methods.blocks import Evidence, coordinate_pvalues, dimension_pvalues
+from sdrformula.methods.responses import Residual, Response
+
+
+class SteinMoments(NamedTuple):
+    """The features before any trend is removed, their Cov with z (K, p), and the sums to take."""
+
+    response: Response
+    cross: Matrix
+    sums: SteinSums
+
+    def residual(self) -> SteinSums:
+        """The sums for what a linear regression on z leaves of the features."""
+        features = Residual(self.response.features, self.sums.scale, self.cross)
+        return self.sums._replace(features=features)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stein(KernelMethod):
+    """M = Σₖ TₖTₖ′, for Tₖ = E[Fₖ H_r(z)] unfolded to p rows. Subclasses set `order` and F."""
+
+    @property
+    def orders(self) -> tuple[int, ...]:
+        return (self.order,)  # type: ignore[attr-defined]  # a constant or an option
+
+    def response(self, source: Source) -> Response:
+        """The features F."""
+        return responses.centred(source)
+
+    def measure(self, source: Source) -> Measured:
+        response = self.response(source)
+        use_pairs(source.n, len(source.schema.columns), response.k, self.orders[-1])  # or refuse
+        scale, moments = standardize(
+            response.source, features=response.features, ridge=getattr(self, "ridge", 0.0)
+        )
+        assert moments.cross is not None
+        sums = SteinSums(response.source, scale, response.features, response.k)
+        rank = response.k if self.orders == (1,) else scale.p
+        return Measured(scale, SteinMoments(response, moments.cross, sums), rank)
+
+    def kernel(self, m: SteinMoments) -> Matrix:
+        (order,), adjust = self.orders, getattr(self, "adjust", False)
+        if order == 1 and not adjust:
+            return m.cross.mT @ m.cross
+        return m.sums.kernel(order, adjust=adjust)
+
+    def evidence(self, m: SteinMoments) -> Evidence:
+        """Where the dimension test looks."""
+        cross = m.cross if self.orders == (1,) else None
+        return Evidence(m.sums.source, m.sums.scale, m.sums.features, self.orders, cross)
+
+    def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
+        m, vectors = stein_moments(fit), spectrum(fit).vectors
+        evidence = self.evidence(m)
+        pvalues = dimension_pvalues(evidence, vectors, count)
+        return self._records(m, evidence, vectors, pvalues)
+
+    def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
+        check_marginal(self, d)
+        m = stein_moments(fit)
+        evidence = Evidence(m.sums.source, m.sums.scale, m.sums.features, self.orders, mixed=True)
+        return [
+            self._records(m, evidence, m.sums.scale.split(contrast)[1], [pvalue])[0]
+            for contrast, pvalue in zip(
+                contrasts, coordinate_pvalues(evidence, contrasts), strict=True
+            )
+        ]
+
+    def _records(
+        self, m: SteinMoments, evidence: Evidence, basis: Matrix, pvalues: list[float]
+    ) -> list[Test]:
+        """Add the normal-theory statistics. Test j is on the columns of `basis` from j on."""
+        source, features, k = responses.whitened(m.response)
+        sums, count = SteinSums(source, m.sums.scale, features, k), len(pvalues)
+        statistics, df = np.zeros(count), np.zeros(count)
+        if evidence.detrend:  # F is then one column, which loses its trend and so some variance
+            sums = m.residual()
+        for order in self.orders:
+            statistics += np.array(sums.trailing_norms(order, basis, count)) / factorial(order)
+            free = k - np.arange(count) if evidence.cross is not None else k
+            df += free * np.array(
+                [distinct_entries(basis.shape[1] - j, order) for j in range(count)]
+            )
+        statistics *= source.n / (mean_square(sums) if evidence.detrend else 1)
+        return [Test(*row) for row in zip(statistics.tolist(), df.tolist(), pvalues, strict=True)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OLS(Stein):
+    """Ordinary least squares (Li and Duan 1989): Stein's lemma of order 1, so one direction.
+
+    As in dr, the eigenvalue is n times the regression sum of squares.
+
+    Parameters
+    ----------
+    ridge
+        See `SIR`.
+    """
+
+    name = "ols"
+    title = "Ordinary least squares"
+    order = 1
+
+    ridge: float = 0.0
+
+    @property
+    def stacks(self) -> bool:
+        return not self.ridge
+
+    def kernel(self, m: SteinMoments) -> Matrix:
+        return m.sums.source.n**2 * super().kernel(m)
+
+    def strength(self, eigenvalues: Vector, m: SteinMoments) -> Vector:
+        return super().strength(eigenvalues, m) / (m.sums.source.n**2 * response_variance(m))
+
+
+@dataclass(frozen=True, kw_only=True)
+class YinCook(Stein):
+    """Yin and Cook (2004): Stein's lemma of order 3 on centred y, M = M_Y′M_Y.
+
+    It finds cubic structure in the mean, which OLS and pHd both miss.
+
+    Parameters
+    ----------
+    adjust
+        Use the OLS residual of y, and leave out the terms that pair a row with itself.
+    """
+
+    name = "yc"
+    title = "Yin-Cook third-order estimator"
+    order = 3
+
+    adjust: bool = False
+
+    def kernel(self, m: SteinMoments) -> Matrix:
+        sums = detrended(m) if self.adjust else m.sums
+        return sums.kernel(self.order, adjust=self.adjust)
+
+    def strength(self, eigenvalues: Vector, m: SteinMoments) -> Vector:
+        return super().strength(eigenvalues, m) / response_variance(m, residual=self.adjust)
+
+    def evidence(self, m: SteinMoments) -> Evidence:
+        source, scale, features, _ = m.residual()
+        return Evidence(source, scale, features, self.orders, detrend=True, mixed=self.order == 3)
+
+    def notes(self, fit: Fit) -> list[str]:
+        return adjustment_notes(self, fit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stein4(YinCook):
+    """Stein's lemma of order 4 on centred y. It needs many rows and nearly normal predictors.
+
+    Parameters
+    ----------
+    adjust
+        See `YinCook`.
+    """
+
+    name = "stein4"
+    title = "Fourth-order Stein estimator"
+    order = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class CF(Stein):
+    """Stein's lemma on exp(ity) (Zhu, Zhu and Wen 2010), which reaches the whole central space.
+
+    y enters through its normal scores, so outliers and monotone transforms of it do not matter.
+
+    Parameters
+    ----------
+    order
+        1 to 4.
+    adjust
+        Leave out the terms that pair a row with itself.
+    """
+
+    name = "cf"
+    title = "Characteristic function estimator"
+
+    order: int = 1
+    adjust: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("order", self.order, 1, 4)
+
+    def response(self, source: Source) -> Response:
+        return responses.waves(source)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Moment(CF):
+    """Stein's lemma on powers of y: the central k-th moment space (Yin and Cook 2002).
+
+    Parameters
+    ----------
+    k
+        The highest power, 1 to 8. The default, 2, finds directions in the mean and the variance.
+    order, adjust
+        See `CF`.
+    """
+
+    name = "moment"
+    title = "Central k-th moment estimator"
+
+    k: int = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("k", self.k, 1, 8)
+
+    def response(self, source: Source) -> Response:
+        return responses.powers(source, self.k)
+
+
+def stein_moments(fit: Fit) -> SteinMoments:
+    moments = spectrum(fit).moments
+    assert isinstance(moments, SteinMoments)
+    return moments
+
+
+def response_variance(m: SteinMoments, residual: bool = False) -> Vector:
+    """Of y, or of its OLS residual; as a column with a row for each resample."""
+    rows = m.sums.source.outcomes()
+    y = rows.y[:, 0]
+    variance = (responses.mean(y * y, rows.weights) - responses.mean(y, rows.weights) ** 2)[
+        ..., None
+    ]
+    return variance - (m.cross**2).sum(axis=-1) if residual else variance
+
+
+def detrended(m: SteinMoments) -> SteinSums:
+    """The sums for the OLS residual of y, which must be more than rounding error."""
+    if m.cross.ndim == 2 and (m.cross**2).sum() >= (1 - 1e-13) * response_variance(m).item():
+        raise DataError(
+            "The response is an exact linear function of the predictors, so its residuals are 0. "
+            'Use method="ols".'
+        )
+    return m.residual()
+
+
+def mean_square(sums: SteinSums) -> float:
+    """The mean of F², from the rows themselves."""
+    total = sums.source.reduce(lambda block: block.weigh(sums.features(block) ** 2).sum())
+    return float(total / sums.source.n)

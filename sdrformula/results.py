@@ -1,0 +1,265 @@
+"""What a fit gives the user: labels on its numbers, and the way in to every analysis."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.linalg import null_space
+
+from sdrformula.core.fit import Fit, Spectrum
+from sdrformula.core.hypothesis import Test
+from sdrformula.core.scale import Scale, project
+from sdrformula.core.slicing import Slices
+from sdrformula.core.spectrum import normalize
+from sdrformula.core.types import Matrix
+from sdrformula.errors import SDRError, UnsupportedError, check_count
+from sdrformula.inference import coordinate, stepwise
+from sdrformula.inference.dimension import dimension_table
+from sdrformula.inference.linear import r2_ols
+
+if TYPE_CHECKING:
+    from statsmodels.iolib.summary import Summary
+
+    from sdrformula.api import SDR
+
+Terms = str | Sequence[str]
+
+
+class SDRResults:
+    """A fitted dimension reduction. It never changes; tests are worked out when first asked for.
+
+    Attributes
+    ----------
+    model : SDR
+        The data and options, with `endog`, `exog` and `exog_names`.
+    fit : Fit
+        The unlabelled method, rows and estimate.
+    """
+
+    def __init__(self, model: "SDR", fit: Fit, steps: stepwise.Elimination | None = None) -> None:
+        self.model, self.fit, self._steps = model, fit, steps
+
+    def __repr__(self) -> str:
+        return f"<SDRResults: {self.model.call()}, n = {self.nobs}>"
+
+    # The estimate
+
+    @property
+    def nobs(self) -> int:
+        """Rows used in the fit."""
+        return self.fit.source.n
+
+    @property
+    def numdir(self) -> int:
+        """Directions shown and tested."""
+        return self.fit.numdir
+
+    @property
+    def dimension(self) -> int | None:
+        """The dimension that the method chose, if it chooses one."""
+        return self.fit.estimate.dimension
+
+    @property
+    def dropped(self) -> list[str]:
+        """The constant and aliased columns, which the fit left out."""
+        kept = set(self.fit.estimate.scale.kept.tolist())
+        return [name for j, name in enumerate(self.model.exog_names) if j not in kept]
+
+    @property
+    def slices(self) -> Slices | None:
+        """The slices' `sizes` and each row's `labels`; None for a method that does not slice."""
+        return self.fit.estimate.slices
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """The directions: a row for each kept column; unit length, largest entry positive."""
+        return self.basis(self.numdir)
+
+    def basis(self, d: int) -> pd.DataFrame:
+        """A basis of the estimated subspace of dimension `d`, laid out like `params`."""
+        basis = self._basis(d)[self.fit.estimate.scale.kept]
+        return pd.DataFrame(basis, self._names, _directions(d), copy=False)
+
+    @property
+    def eigenvalues(self) -> "pd.Series[float] | None":
+        """All p eigenvalues of the kernel; None for a method that has no kernel."""
+        if not isinstance(estimate := self.fit.estimate, Spectrum):
+            return None
+        values = estimate.eigenvalues
+        return pd.Series(values, _directions(len(values)), name="eigenvalue", copy=True)
+
+    @property
+    def kernel(self) -> pd.DataFrame | None:
+        """The kernel matrix, on the scale of `standardized`; None for a method that has none."""
+        if not isinstance(estimate := self.fit.estimate, Spectrum):
+            return None
+        turn = estimate.scale.to_symmetric()
+        return pd.DataFrame(turn @ estimate.kernel @ turn.T, self._names, self._names)
+
+    @property
+    def r2_ols(self) -> "pd.Series[float] | pd.DataFrame":
+        """The R² of the OLS fitted values on the first 1, 2, … scores; a row for each response."""
+        names = [response.name for response in self.fit.source.schema.responses]
+        table = pd.DataFrame(self._r2, names, _directions(self.numdir), copy=True)
+        return table.iloc[0].rename("r2_ols") if len(names) == 1 else table
+
+    def transform(self, data: Any = None, d: int | None = None) -> pd.DataFrame:
+        """Scores on the first `d` directions (default `numdir`), about the training mean.
+
+        Without `data`, of the rows used in the fit. New rows are matched by column name, keep
+        their index, and score NaN where a value is missing. Lazy data give a lazy result.
+        """
+        d = self.numdir if d is None else d
+        return self._project(self._basis(d), _directions(d), data)
+
+    def standardized(self, data: Any = None) -> pd.DataFrame:
+        """The standardised predictors Σ^(−1/2)(x − mean), for rows as in `transform`."""
+        if not isinstance(scale := self.fit.estimate.scale, Scale):
+            raise UnsupportedError(f'method="{self.fit.method.name}" does not standardise.')
+        return self._project(scale.whiten @ scale.to_symmetric().T, self._names, data)
+
+    def update(self, formula: str | None = None, **changes: Any) -> "SDRResults":
+        """Refit with a changed formula, such as ``"~ . - x1"``, or any changed argument of `sdr`."""
+        return self.model.update(formula, **changes).fit()
+
+    def summary(self) -> "Summary":
+        """The directions, eigenvalues and dimension tests, as text, HTML or LaTeX."""
+        from sdrformula.report.summary import summarize  # statsmodels is slow to import
+
+        return summarize(self, self.fit.method.notes(self.fit))
+
+    # Tests
+
+    def dimension_test(self) -> pd.DataFrame:
+        """Large-sample tests: row m asks whether the first m directions suffice.
+
+        Act on `pvalue`. The columns `pvalue_normal`, `pvalue_indep` and `pvalue_general` are
+        dr's, and can be far too small when the predictors are not normal.
+        """
+        return self._dimension_table.copy()
+
+    def coordinate_test(self, hypothesis: Terms | ArrayLike, d: int | None = None) -> Test:
+        """Test that the subspace lies within what `hypothesis` keeps.
+
+        Parameters
+        ----------
+        hypothesis
+            A formula for the terms that stay, such as ``"~ . - x1"``; or a matrix with a row for
+            each row of `params`, whose columns span the directions that stay.
+        d
+            Take the dimension as known, which gives more power ("sir" and "ire").
+        """
+        return coordinate.coordinate_tests(self.fit, [self._contrast(hypothesis)], d)[0]
+
+    def joint_test(self, hypothesis: Terms | ArrayLike, d: int) -> Test:
+        """Test `hypothesis`, as in `coordinate_test`, and that the dimension is `d` ("ire")."""
+        return coordinate.joint_test(self.fit, self._contrast(hypothesis), d)
+
+    def hypothesis_basis(self, hypothesis: Terms | ArrayLike) -> pd.DataFrame:
+        """The matrix form of a hypothesis: orthonormal columns that span what stays."""
+        basis = null_space(self._contrast(hypothesis).T)
+        return pd.DataFrame(normalize(basis), self._names)
+
+    def drop1(
+        self, scope: Terms | None = None, *, d: int | None = None, by: str = "pvalue"
+    ) -> pd.DataFrame:
+        """The coordinate test of each term that could leave, least significant first.
+
+        `scope` names terms to keep, as in ``"~ x1"``. A term stays while an interaction needs it.
+        `by` is the p-value column to rank on.
+        """
+        terms = self.model.data.terms
+        return stepwise.table(stepwise.rank_terms(self.fit, terms, self._fixed(scope), d, by))
+
+    def step(
+        self,
+        stop: float = 0.0,
+        scope: Terms | None = None,
+        minsize: int = 2,
+        *,
+        d: int | None = None,
+        by: str = "pvalue",
+    ) -> "SDRResults":
+        """Backward elimination by `drop1`. Returns the final fit, whose `path` says how it went.
+
+        It ends when every p-value is below `stop`, or only `scope` or `minsize` terms are left.
+        """
+        model, fit = self.model, self.fit
+
+        def refit(labels: list[str]) -> tuple[Fit, Sequence[stepwise.Term]]:
+            nonlocal model, fit
+            model = model.keep(labels)
+            fit = model.estimate()
+            return fit, model.data.terms
+
+        fixed = self._fixed(scope)
+        steps = stepwise.eliminate(fit, model.data.terms, refit, fixed, d, by, stop, minsize)
+        return SDRResults(model, fit, steps)
+
+    @property
+    def path(self) -> pd.DataFrame | None:
+        """After `step`: the terms removed, in order, each with the test that removed it."""
+        return None if self._steps is None else self._steps.path()
+
+    @property
+    def step_tables(self) -> list[pd.DataFrame]:
+        """After `step`: the `drop1` table at each step."""
+        return [] if self._steps is None else list(map(stepwise.table, self._steps.rankings))
+
+    # Labels and caches
+
+    @cached_property
+    def _names(self) -> list[str]:
+        names = self.model.exog_names
+        return [names[j] for j in self.fit.estimate.scale.kept]
+
+    @cached_property
+    def _dimension_table(self) -> pd.DataFrame:
+        return dimension_table(self.fit)
+
+    @cached_property
+    def _r2(self) -> Matrix:
+        return r2_ols(self.fit, self._basis(self.numdir))
+
+    def _basis(self, d: int) -> Matrix:
+        check_count("d", d, 0)
+        if d > self.numdir:
+            more = " Refit with a larger numdir." * (d <= self.fit.estimate.most_directions)
+            raise SDRError(f"d={d} is more than this fit's {self.numdir} directions.{more}")
+        columns = len(self.fit.estimate.scale.mean)
+        return normalize(self.fit.estimate.basis(d)) if d else np.zeros((columns, 0))
+
+    def _project(self, matrix: Matrix, columns: list[str], data: Any) -> pd.DataFrame:
+        mean = self.fit.estimate.scale.mean
+        scores: pd.DataFrame = self.model.data.map_rows(
+            lambda x: project(x, mean, matrix), columns, data
+        )
+        return scores
+
+    def _contrast(self, hypothesis: Terms | ArrayLike) -> Matrix:
+        """The (p, r) matrix C for which the hypothesis says C′β = 0."""
+        if isinstance(hypothesis, pd.DataFrame | pd.Series):
+            if set(hypothesis.index) == set(self._names):
+                hypothesis = hypothesis.loc[self._names]
+            elif not isinstance(hypothesis.index, pd.RangeIndex):
+                raise SDRError(
+                    f"The rows of the hypothesis must be those of params: {self._names}."
+                )
+        if np.asarray(hypothesis).dtype.kind != "U":
+            return coordinate.span_contrast(self.fit, np.asarray(hypothesis, dtype=float))
+        stay = self._fixed(hypothesis)  # type: ignore[arg-type]
+        leaving = [
+            j for term in self.model.data.terms if term.label not in stay for j in term.columns
+        ]
+        return coordinate.column_contrast(self.fit, leaving)
+
+    def _fixed(self, scope: Terms | None) -> set[str]:
+        data = self.model.data
+        return set() if scope is None else {data.terms[i].label for i in data.select(scope)}
+
+
+def _directions(d: int) -> list[str]:
+    return [f"Dir{j}" for j in range(1, d + 1)]
