@@ -1,7 +1,9 @@
 """From the user's formula and data to the rows that estimators read.
 
 `table` takes a snapshot of the data, `formula` gives terms and values, `frame` chooses the rows,
-`design` codes the columns, and `model` joins these steps. `Dataset` is what other layers see.
+`design` codes the columns, and `model` joins these steps. `replay` codes new rows.
+Data too large for memory take the same steps a partition at a time: `partitions` reads them,
+`survey` makes the first pass and `lazy` the later ones. `Dataset` is what other layers see.
 """
 
 from sdrformula.data.dataset import Dataset, caller_scope, from_arrays, from_formula

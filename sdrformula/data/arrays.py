@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.data.columns import as_column
-from sdrformula.data.formula.evaluate import Memory
+from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.syntax import Call, Name, Node
 from sdrformula.data.table import Table, as_table, check_unique, is_frame, snapshot
 from sdrformula.errors import DataError

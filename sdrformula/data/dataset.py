@@ -19,11 +19,13 @@ from sdrformula.data.columns import all_finite
 from sdrformula.data.design import Term
 from sdrformula.data.export import translate, variables_frame
 from sdrformula.data.formula import terms
-from sdrformula.data.formula.evaluate import Evaluator, Memory
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.syntax import Name, names_in, tidy
 from sdrformula.data.lazy import PartitionSource
-from sdrformula.data.model import Model, ModelSource, build, check_present, check_rowwise, encode
+from sdrformula.data.model import Model, ModelSource, build
 from sdrformula.data.partitions import Partitions, as_partitions
+from sdrformula.data.replay import check_present, check_rowwise, encode
 from sdrformula.data.request import Names, Request, read_options
 from sdrformula.data.survey import survey
 from sdrformula.data.table import Table, as_table

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.data.columns import Column, number_text
-from sdrformula.data.formula.evaluate import NUMPY, Evaluator, Memory
+from sdrformula.data.formula.evaluate import NUMPY, Evaluator
+from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.syntax import (
     Call,
     Constant,

@@ -14,11 +14,13 @@ from sdrformula.core.blocks import reduce_blocks
 from sdrformula.core.types import Codes, Matrix
 from sdrformula.data.columns import all_finite
 from sdrformula.data.design import Design, split_plain
-from sdrformula.data.formula.evaluate import Evaluator, Memory
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.memory import Memory, row_inputs
 from sdrformula.data.frame import Frame
-from sdrformula.data.model import Model, overflow, row_inputs
+from sdrformula.data.model import Model
 from sdrformula.data.outcomes import OutcomeCoder
 from sdrformula.data.partitions import Partitions, changed
+from sdrformula.data.replay import overflow
 from sdrformula.data.request import Request
 from sdrformula.data.table import Table
 from sdrformula.errors import DataError, UnsupportedError

@@ -1,6 +1,6 @@
-"""A request joined to its data: the design, the rows in use, and the way to encode new rows."""
+"""A request joined to its data: the design, the rows in use, and how they are saved."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,14 +11,16 @@ from sdrformula.core.source import MemorySource
 from sdrformula.core.types import Codes, Matrix
 from sdrformula.data.columns import Column, all_finite
 from sdrformula.data.design import Design, learn_coding, make_design, split_plain
-from sdrformula.data.diagnose import absent_column, check_dotted, check_text
-from sdrformula.data.formula.evaluate import Evaluator, Memory
-from sdrformula.data.formula.syntax import Call, Name, Node, deparse, names_in, walk
+from sdrformula.data.diagnose import check_dotted, check_text
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.memory import Memory, row_inputs
+from sdrformula.data.formula.syntax import Name, names_in
 from sdrformula.data.frame import Frame, Gaps
 from sdrformula.data.outcomes import OutcomeCoder
+from sdrformula.data.replay import evaluate_variables, overflow
 from sdrformula.data.request import Request
 from sdrformula.data.table import Table
-from sdrformula.errors import DataError, FormulaError, TooLargeError, UnsupportedError, warn
+from sdrformula.errors import DataError, FormulaError, TooLargeError, warn
 
 MAX_GROWTH_BYTES = 8 << 30
 
@@ -52,21 +54,6 @@ class Model:
         return row_inputs(self.design.formula.variables.values(), self.memory)
 
 
-def row_inputs(nodes: Iterable[Node], memory: Memory) -> list[str]:
-    """The names on which `nodes` depend row by row, and not just through a remembered summary."""
-    names: dict[str, None] = {}
-    stack = list(nodes)[::-1]
-    while stack:
-        node = stack.pop()
-        if node in memory.constants:
-            continue
-        if isinstance(node, Name):
-            names[node.name] = None
-        elif isinstance(node, Call):
-            stack.extend(node.args[:1] if node.function == "$" else node.args[::-1])
-    return [name for name in names if name != "None"]
-
-
 class ModelSource(MemorySource):
     """Rows in memory. They pickle as their model, so that x is not stored beside its columns."""
 
@@ -86,7 +73,7 @@ class ModelSource(MemorySource):
 def _restore(model: Model, outcomes: Batch, schema: Schema) -> ModelSource:
     evaluator = Evaluator(model.table, model.memory, None)
     with np.errstate(all="ignore"):
-        values = _evaluate(model.design, evaluator)
+        values = evaluate_variables(model.design, evaluator)
         x = model.design.matrix(model.table, values, model.rows, outcomes.n)
     return ModelSource(outcomes.with_x(x), schema, model)
 
@@ -162,11 +149,6 @@ def _assemble(
     return None
 
 
-def overflow(design: Design, x: Matrix) -> DataError:
-    column = design.columns[np.isfinite(x).all(axis=0).argmin()]
-    return DataError(f"{column} has infinite values. Rescale or transform its variables.")
-
-
 def _check_growth(design: Design, n: int) -> None:
     if 8 * n * len(design.columns) <= MAX_GROWTH_BYTES:
         return
@@ -177,77 +159,3 @@ def _check_growth(design: Design, n: int) -> None:
             f"{extra / 2**30:,.0f} GiB; the limit is {MAX_GROWTH_BYTES >> 30} GiB. Use fewer "
             "levels or terms, or pass the data as a Dask frame."
         )
-
-
-def _evaluate(design: Design, evaluator: Evaluator) -> dict[str, Column]:
-    variables, numeric = design.formula.variables, evaluator.table.numeric
-    return {
-        label: evaluator.variable(node)
-        for label, node in variables.items()
-        if design.plain.get(label) not in numeric
-    }
-
-
-def check_present(names: Iterable[str], table: Table) -> None:
-    for name in names:
-        if name not in table:
-            raise DataError("The new data are incomplete. " + absent_column(name, table.names))
-
-
-def encode(design: Design, memory: Memory, table: Table) -> Matrix:
-    """x for every row of `table`, with NaN throughout a row that has anything missing."""
-    check_present(row_inputs(design.formula.variables.values(), memory), table)
-    if not table.numeric.issuperset(design.plain.values()):
-        design = replace(
-            design, plain={k: v for k, v in design.plain.items() if v in table.numeric}
-        )
-    evaluator = Evaluator(table, memory, None)
-    with np.errstate(all="ignore"):
-        values = _evaluate(design, evaluator)
-        x = design.matrix(table, values, None, evaluator.n or 0)
-    factors = [column.values for column in values.values() if column.kind != "number"]
-    if not (all_finite(x) and all(map(all_finite, factors))):
-        gaps = np.isnan(np.column_stack([x, *factors])).any(axis=1)
-        if np.isinf(x[~gaps]).any():
-            raise overflow(design, x[~gaps])
-        x = np.where(gaps[:, None], np.nan, x)
-    return x
-
-
-def check_rowwise(nodes: Sequence[Node], memory: Memory, table: Table, purpose: str) -> None:
-    """Refuse a call whose value for a row changes with the rows that it is given."""
-    if not memory.opaque:
-        return
-    for node in dict.fromkeys(part for whole in nodes for part in walk(whole)):
-        if node in memory.opaque and not _is_rowwise(node, Evaluator(table, memory, None)):
-            raise UnsupportedError(
-                f"{deparse(node)} gives a row a value that depends on the other rows, so it cannot "
-                f"be used {purpose}. Compute it as a column first, or use scale(), mean() and the "
-                "like, which remember the fit."
-            )
-
-
-def _is_rowwise(node: Node, whole: Evaluator) -> bool:
-    """Whether a few subsets of the rows get the values that they have among all rows."""
-    if not (names := row_inputs([node], whole.memory)):
-        return True
-    with np.errstate(all="ignore"):
-        expected = whole.column(node)
-        inputs = {name: whole.column(Name(name)) for name in names}
-        n = len(inputs[names[0]].values)
-        if expected.values.shape[:1] != (n,):
-            return False
-        for rows in (np.arange(n // 2, n)[:500], np.array([0]), np.array([n - 1])):
-            few = Table({name: column.take(rows) for name, column in inputs.items()}, len(rows))
-            try:
-                found = Evaluator(few, whole.memory, None).column(node)
-            except DataError:
-                return False
-            if expected.labelled:
-                found = found.as_factor().recode(expected.levels, expected.kind)
-            wanted = expected.values[rows].ravel()
-            if found.values.size != wanted.size or not np.allclose(
-                found.values.ravel(), wanted, rtol=1e-9, atol=0, equal_nan=True
-            ):
-                return False
-    return True

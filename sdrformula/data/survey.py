@@ -14,15 +14,17 @@ import pandas as pd
 
 from sdrformula.data.columns import Column, as_column, join
 from sdrformula.data.diagnose import MAX_TEXT_LEVELS, check_text
-from sdrformula.data.formula.evaluate import Evaluator, Memory
+from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.functions import SUMMARIES
+from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.stateful import LEVEL_MAKERS, STATEFUL
 from sdrformula.data.formula.syntax import Call, Name, Node, deparse, names_in, walk
 from sdrformula.data.frame import NO_GAPS, Gaps
 from sdrformula.data.lazy import Encoder, Note, PartitionSource, Reader, Stamp, stamp
-from sdrformula.data.model import Model, check_formula, check_rowwise, encode, learn_design
+from sdrformula.data.model import Model, check_formula, learn_design
 from sdrformula.data.outcomes import OutcomeCoder, Outcomes
 from sdrformula.data.partitions import Partitions
+from sdrformula.data.replay import check_rowwise, encode
 from sdrformula.data.request import Request
 from sdrformula.data.table import Table
 from sdrformula.errors import DataError, SDRError, TooLargeError, UnsupportedError

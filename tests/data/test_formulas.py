@@ -60,7 +60,7 @@ def test_callers_own_functions_and_variables(df):
         return 10 * x
 
     z = pd.Series(np.arange(30.0), index=np.arange(30)[::-1])
-    x = [x_of("y ~ shifted(b, by = k) + scale(b) + I(b + z)", df, caller_scope()) for k in [2]][0]
+    (x,) = [x_of("y ~ shifted(b, by = k) + scale(b) + I(b + z)", df, caller_scope()) for k in [2]]
     assert_allclose(x, np.column_stack([df.b + 2, 10 * df.b, df.b + z.to_numpy()]))
 
 

@@ -1,22 +1,20 @@
 """Give expressions their values, remembering whatever new rows will need."""
 
-import inspect
-import pickle
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cache, lru_cache, partial, reduce
-from keyword import iskeyword
+from functools import lru_cache, reduce
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sdrformula.data.columns import Column, as_column, odd_text
+from sdrformula.data.columns import Column, as_column
 from sdrformula.data.diagnose import absent_column
+from sdrformula.data.formula.arguments import match_arguments, to_python
 from sdrformula.data.formula.functions import ENTANGLED, FALSE, ROWWISE, SUMMARIES, TRUE, number
-from sdrformula.data.formula.operators import OPERATORS, logical, numbers, positions, scalar, text
-from sdrformula.data.formula.stateful import STATEFUL, State
+from sdrformula.data.formula.memory import Memory, conform, kind_of
+from sdrformula.data.formula.operators import OPERATORS, logical, positions, text
+from sdrformula.data.formula.stateful import STATEFUL
 from sdrformula.data.formula.syntax import EMPTY, Call, Constant, Name, Node, deparse
 from sdrformula.data.table import Table, snapshot
 from sdrformula.errors import DataError, FormulaError, SDRError, suggestion
@@ -37,44 +35,6 @@ _CONSTANTS = {"pi": number(np.pi), "T": TRUE, "F": FALSE, "True": TRUE, "False":
 # A function imported from one of these does not hide R's function of the same name.
 _LIBRARIES = {"numpy", "scipy", "pandas", "sklearn", "statsmodels", "patsy", "formulaic"}
 _LIBRARIES |= {"statistics", "matplotlib", "sympy", "polars", "dask"}
-
-
-@dataclass
-class Memory:
-    """What evaluating a formula took from the caller and learnt from the rows.
-
-    Attributes
-    ----------
-    variables, functions : dict
-        Snapshots of the names that were found in the calling scope.
-    constants : dict
-        Values, by expression, that are not one per row: ``mean(x)``, or a list of knots.
-    states : dict
-        What each call such as ``scale(x)`` learnt.
-    inputs : dict
-        The kind and levels of each name that has a value per row, and a matrix's column names.
-    opaque : set
-        Calls whose value for one row may depend on the other rows.
-    """
-
-    variables: dict[str, Any] = field(default_factory=dict)
-    functions: dict[str, Any] = field(default_factory=dict)
-    constants: dict[Node, Column] = field(default_factory=dict)
-    states: dict[Node, State] = field(default_factory=dict)
-    inputs: dict[str, Column] = field(default_factory=dict)
-    opaque: set[Node] = field(default_factory=set)
-
-    def __getstate__(self) -> dict[str, Any]:
-        if not self.functions:
-            return vars(self)
-        import cloudpickle
-
-        return vars(self) | {"functions": cloudpickle.dumps(self.functions)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if isinstance(self.functions, bytes):
-            self.functions = pickle.loads(self.functions)
 
 
 class Evaluator:
@@ -132,7 +92,7 @@ class Evaluator:
             if summary or not shape or (self.n is not None and shape[0] != self.n):
                 self.memory.constants[node] = value
             elif isinstance(node, Name):
-                self.memory.inputs[node.name] = _kind_of(value)
+                self.memory.inputs[node.name] = kind_of(value)
         return value
 
     def name(self, name: str) -> Column | Table | None:
@@ -150,7 +110,7 @@ class Evaluator:
             return raw
         column = as_column(raw, name)
         known = None if self.learning else self.memory.inputs.get(name)
-        return column if known is None else _conform(column, known, name)
+        return column if known is None else conform(column, known, name)
 
     def attribute(self, name: str) -> Column:
         """Python's reading of a dotted name that is no column: ``np.pi`` or ``df.age``."""
@@ -164,7 +124,7 @@ class Evaluator:
 
     def call(self, node: Call) -> Column | Table | None:
         name = node.function
-        if name in ("$", "[") and (picked := self.pick(node)) is not None:
+        if name in ("$", "[") and len(node.args) > 1 and (picked := self.pick(node)) is not None:
             return picked
         if (own := self.own_function(name)) is not None:
             return self.call_python(own, node)
@@ -173,14 +133,14 @@ class Evaluator:
         if name == "C" and len(node.args) > 1:
             raise ValueError("other contrasts are not supported; relevel() sets the baseline")
         args = [self.argument(arg) for arg in node.args]
-        if name in ENTANGLED or (name == "[" and args[1] is not None):
+        if name in ENTANGLED or (name == "[" and any(args[1:2])):
             self.memory.opaque.add(node)
         if name == "cbind":
             keys = node.keywords or [""] * len(args)
             bare = [arg.name if isinstance(arg, Name) else "" for arg in node.args]
             return f(*args, names=tuple(k or b for k, b in zip(keys, bare, strict=True)))
         state = [self.memory.states.setdefault(node, {})] if name in STATEFUL else []
-        positional, named = _match(f, [*state, *args], ("",) * len(state) + node.keywords)
+        positional, named = match_arguments(f, [*state, *args], ("",) * len(state) + node.keywords)
         return f(*positional, **named)
 
     def pick(self, node: Call) -> Column | Table | None:
@@ -209,13 +169,13 @@ class Evaluator:
         known = self.memory.inputs.get(node.name)
         if self.learning or known is None:
             column = value.as_matrix(node.name)
-            self.memory.inputs[node.name] = _kind_of(column)
+            self.memory.inputs[node.name] = kind_of(column)
             return column
         if known.names and value.names != known.names:
             for name in set(known.names).difference(value.names):
                 raise DataError(absent_column(name, value.names))
             value = value.only(known.names)
-        return _conform(value.as_matrix(node.name), known, node.name)
+        return conform(value.as_matrix(node.name), known, node.name)
 
     def own_function(self, name: str) -> Any:
         """The Python function that `name` means, or None if it is one of R's."""
@@ -247,7 +207,7 @@ class Evaluator:
         return found
 
     def call_python(self, f: Callable[..., Any], node: Call) -> Column:
-        args = [_to_python(self.argument(arg)) for arg in node.args]
+        args = [to_python(self.argument(arg)) for arg in node.args]
         keys = node.keywords or [""] * len(args)
         if isinstance(f, np.ufunc):
             if len(args) != f.nin:  # NumPy would take the next one as the place for its output
@@ -280,78 +240,3 @@ def _package(f: FunctionType) -> str:
 
 def _is_data(value: object) -> bool:
     return not (value is None or callable(value) or isinstance(value, ModuleType))
-
-
-def _kind_of(column: Column) -> Column:
-    return Column(np.empty((0, *column.values.shape[1:])), *column[1:])
-
-
-def _conform(column: Column, known: Column, name: str) -> Column:
-    """New values of a variable, in the form that it had in the fit."""
-    if known.values.ndim == 2 and column.values.shape[1:] != known.values.shape[1:]:
-        raise DataError(f"{name!r} must be a matrix with {known.values.shape[1]} columns.")
-    if not known.labelled:
-        if column.labelled and column.observed():
-            raise DataError(f"{name!r} was numeric in the fit, but now has {odd_text(column)!r}.")
-        if known.kind == "logical" and not np.isin(np.nan_to_num(column.values), (0, 1)).all():
-            raise DataError(f"{name!r} was true or false in the fit, but now has other numbers.")
-        return Column(column.values, *known[1:])
-    column = column.as_factor()
-    if known.kind == "text":
-        return column._replace(kind="text")
-    if new := set(column.observed()) - set(known.levels):
-        raise DataError(f"{name!r} has the level {min(new)!r}, which was not in the fit.")
-    return column.recode(known.levels, known.kind)
-
-
-def _to_python(column: Column | None) -> Any:
-    if column is None:
-        return None
-    if column.values.ndim == 0:
-        value = scalar(column)
-        if column.kind == "logical" and value == value:
-            return bool(value)
-        return int(value) if isinstance(value, float) and value.is_integer() else value
-    return numbers(column).copy() if column.values.ndim == 2 else pd.Series(column.to_pandas())
-
-
-@cache
-def _parameters(f: Callable[..., Column]) -> tuple[inspect.Parameter, ...]:
-    return tuple(inspect.signature(f).parameters.values())
-
-
-@cache
-def _required(f: Callable[..., Column]) -> int:
-    return sum(p.kind == p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in _parameters(f))
-
-
-def _match(
-    f: Callable[..., Column], args: list[Any], keywords: tuple[str, ...]
-) -> tuple[list[Any], dict[str, Any]]:
-    """Match arguments as R does: names first, shortened or not, then the rest in order."""
-    parameters = _parameters(f)
-    if isinstance(f, partial) or (not any(keywords) and 0 < len(args) == _required(f)):
-        return args, {}
-    valid = [p.name for p in parameters if p.kind != p.VAR_POSITIONAL and p.name != "state"]
-    named, unnamed = {}, []
-    for arg, key in zip(args, keywords if any(keywords) else [""] * len(args), strict=True):
-        if not key:
-            unnamed.append(arg)
-            continue
-        spelt = key.replace(".", "_") + "_" * iskeyword(key)
-        found = [spelt] if spelt in valid else [name for name in valid if name.startswith(spelt)]
-        if len(found) != 1:
-            raise TypeError(f"the argument {key!r} is not supported")
-        named[found[0]] = arg
-    positional = []
-    for p in parameters:
-        if p.kind != p.POSITIONAL_OR_KEYWORD:
-            break
-        if p.name not in named and not unnamed and p.default is p.empty:
-            raise TypeError(f"the argument {p.name!r} is missing")
-        positional.append(
-            named.pop(p.name) if p.name in named else unnamed.pop(0) if unnamed else p.default
-        )
-    if unnamed and not any(p.kind == p.VAR_POSITIONAL for p in parameters):
-        raise TypeError("it has more arguments than are supported")
-    return positional + unnamed, named

@@ -1,0 +1,89 @@
+"""What an evaluated formula remembers, so that new rows are treated as the fitted ones were."""
+
+import pickle
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sdrformula.data.columns import Column, odd_text
+from sdrformula.data.formula.stateful import State
+from sdrformula.data.formula.syntax import Call, Name, Node
+from sdrformula.errors import DataError
+
+
+@dataclass
+class Memory:
+    """What evaluating a formula took from the caller and learnt from the rows.
+
+    Attributes
+    ----------
+    variables, functions : dict
+        Snapshots of the names that were found in the calling scope.
+    constants : dict
+        Values, by expression, that are not one per row: ``mean(x)``, or a list of knots.
+    states : dict
+        What each call such as ``scale(x)`` learnt.
+    inputs : dict
+        The kind and levels of each name that has a value per row, and a matrix's column names.
+    opaque : set
+        Calls whose value for one row may depend on the other rows.
+    """
+
+    variables: dict[str, Any] = field(default_factory=dict)
+    functions: dict[str, Any] = field(default_factory=dict)
+    constants: dict[Node, Column] = field(default_factory=dict)
+    states: dict[Node, State] = field(default_factory=dict)
+    inputs: dict[str, Column] = field(default_factory=dict)
+    opaque: set[Node] = field(default_factory=set)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if not self.functions:
+            return vars(self)
+        import cloudpickle
+
+        return vars(self) | {"functions": cloudpickle.dumps(self.functions)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if isinstance(self.functions, bytes):
+            self.functions = pickle.loads(self.functions)
+
+
+def row_inputs(nodes: Iterable[Node], memory: Memory) -> list[str]:
+    """The names on which `nodes` depend row by row, and not just through a remembered summary."""
+    names: dict[str, None] = {}
+    stack = list(nodes)[::-1]
+    while stack:
+        node = stack.pop()
+        if node in memory.constants:
+            continue
+        if isinstance(node, Name):
+            names[node.name] = None
+        elif isinstance(node, Call):
+            stack.extend(node.args[:1] if node.function == "$" else node.args[::-1])
+    return [name for name in names if name != "None"]
+
+
+def kind_of(column: Column) -> Column:
+    """`column` without its rows."""
+    return Column(np.empty((0, *column.values.shape[1:])), *column[1:])
+
+
+def conform(column: Column, known: Column, name: str) -> Column:
+    """New values of a variable, in the form that it had in the fit."""
+    if known.values.ndim == 2 and column.values.shape[1:] != known.values.shape[1:]:
+        raise DataError(f"{name!r} must be a matrix with {known.values.shape[1]} columns.")
+    if not known.labelled:
+        if column.labelled and column.observed():
+            raise DataError(f"{name!r} was numeric in the fit, but now has {odd_text(column)!r}.")
+        if known.kind == "logical" and not np.isin(np.nan_to_num(column.values), (0, 1)).all():
+            raise DataError(f"{name!r} was true or false in the fit, but now has other numbers.")
+        return Column(column.values, *known[1:])
+    column = column.as_factor()
+    if known.kind == "text":
+        return column._replace(kind="text")
+    if new := set(column.observed()) - set(known.levels):
+        raise DataError(f"{name!r} has the level {min(new)!r}, which was not in the fit.")
+    return column.recode(known.levels, known.kind)
