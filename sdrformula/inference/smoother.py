@@ -1,0 +1,120 @@
+"""The response as a function of the scores: a smoother for numbers, a classifier for classes."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sdrformula.core.batch import Batch, Response, Schema
+from sdrformula.core.limits import check_memory
+from sdrformula.core.types import Codes, Matrix, Vector
+from sdrformula.inference.spline import Spline, fit_spline
+
+MOST_ROWS = 20_000  # more would lower the prediction error by under 1%
+DECAYS = (1.0, 0.5)  # how much less each score may count in distances than the one before
+
+
+class Link(NamedTuple):
+    """One response. `logistic` turns smoothed class indicators into probabilities."""
+
+    stretch: Vector
+    spline: Spline
+    logistic: Any = None
+    classes: int = 0
+
+    def __call__(self, u: Matrix) -> Matrix:
+        smooth = self.spline(u * self.stretch)
+        if self.logistic is None:
+            return smooth
+        out = np.zeros((len(u), self.classes))
+        if len(u):
+            inputs = np.hstack([u, _evidence(smooth)])
+            out[:, self.logistic.classes_] = self.logistic.predict_proba(inputs)
+        return out
+
+
+class Smoother(NamedTuple):
+    """Every response's link, and the standardisation of the scores that they read."""
+
+    centre: Vector
+    spread: Vector
+    groups: int
+    links: Sequence[Link]
+
+    def __call__(self, scores: Matrix, group: Codes | None = None) -> list[Matrix]:
+        """For each response, its mean (n, 1) or its class probabilities (n, classes)."""
+        u = self.inputs(scores, group)
+        return [link(u) for link in self.links]
+
+    def inputs(self, scores: Matrix, group: Codes | None) -> Matrix:
+        u = (scores - self.centre) / self.spread
+        return u if group is None else np.hstack([u, np.eye(self.groups)[group]])
+
+
+def fit_smoother(rows: Batch, schema: Schema) -> Smoother:
+    """Learn each response from the scores in `rows.x`, and from the group if there is one."""
+    rows = thin(rows, schema, MOST_ROWS)
+    weights = np.ones(rows.n) if rows.weights is None else rows.weights / rows.weights.mean()
+    centre = weights @ rows.x / rows.n
+    spread = np.sqrt(weights @ (rows.x - centre) ** 2 / rows.n)
+    frame = Smoother(centre, np.where(spread > 0, spread, 1), len(schema.groups), ())
+    u, d = frame.inputs(rows.x, rows.group), rows.x.shape[1]
+    pairs = zip(rows.y.T, schema.responses, strict=True)
+    return frame._replace(links=[_link(u, d, y, response, weights) for y, response in pairs])
+
+
+def targets(y: Vector, response: Response) -> Matrix:
+    """What is predicted for one response: itself, or an indicator for each class."""
+    if response.levels is None:
+        return y[:, None]
+    classes = len(response.levels)
+    check_memory(f"Predicting {classes} classes", 6 * len(y) * classes, "Merge rare classes.")
+    return (y[:, None] == np.arange(classes)).astype(float)
+
+
+def canonical_order(rows: Batch) -> Codes:
+    """Positions by group and response, with ties broken in a way that ignores row order."""
+    width = np.ptp(rows.x, axis=0)
+    mix = np.sin(np.arange(1, len(width) + 1) ** 2.0) / np.where(width > 0, width, 1)
+    keys = [rows.weights, rows.x @ mix, *rows.y.T[::-1], rows.group]
+    return np.lexsort([key for key in keys if key is not None])
+
+
+def thin(rows: Batch, schema: Schema, most: int) -> Batch:
+    """About `most` rows at even steps through the responses, weighted to stand for them all.
+
+    Rare classes and small groups are kept whole. Rows are drawn in proportion to their weight.
+    """
+    if rows.n <= most:
+        return rows
+    order = canonical_order(rows)
+    cell = np.zeros(rows.n, dtype=np.intp) if rows.group is None else rows.group.astype(np.intp)
+    if levels := schema.responses[0].levels:
+        cell = cell * len(levels) + rows.y[:, 0].astype(np.intp)
+    weights = np.ones(rows.n) if rows.weights is None else rows.weights
+    totals = np.bincount(cell, weights)
+    quota = most * np.maximum(totals / totals.sum(), 0.25 / np.count_nonzero(totals))
+    chance = np.minimum(weights * quota[cell] / totals[cell], 1)
+    drawn = order[np.diff(np.floor(0.5 + np.cumsum(chance[order])), prepend=0) > 0]
+    return rows.take(drawn)._replace(weights=weights[drawn] / chance[drawn])
+
+
+def _link(u: Matrix, d: int, y: Vector, response: Response, weights: Vector) -> Link:
+    goal = targets(y, response)
+    stretches = [
+        np.concatenate([decay ** np.arange(d).clip(max=3), np.ones(u.shape[1] - d)])
+        for decay in (DECAYS if d > 1 else DECAYS[:1])
+    ]
+    fits = [(stretch, fit_spline(u * stretch, goal, weights)) for stretch in stretches]
+    stretch, (spline, left_out, _) = min(fits, key=lambda pair: pair[1].error)
+    if response.levels is None or d == 0 or np.ptp(y) == 0:
+        return Link(stretch, spline)
+    from sklearn.linear_model import LogisticRegression
+
+    logistic = LogisticRegression(max_iter=1000)
+    logistic.fit(np.hstack([u, _evidence(left_out)]), y.astype(np.intp), sample_weight=weights)
+    return Link(stretch, spline, logistic, len(response.levels))
+
+
+def _evidence(smooth: Matrix) -> Matrix:
+    return 4 * smooth.clip(-0.5, 1.5)  # log odds move four times as fast as a probability near ½
