@@ -175,6 +175,8 @@ def _unwrap(raw: Any, name: str) -> Any:
             return pd.Series(raw)
         raw = pd.Series(raw).array.__arrow_array__()
     if library(raw) == "pyarrow":
+        if str(raw.type) in ("double", "float"):
+            return raw.to_numpy(zero_copy_only=False)
         return _unwrap(raw.to_pandas(), name)
     if library(raw) == "polars" and hasattr(raw, "dtype"):
         if str(raw.dtype).startswith("Enum"):

@@ -108,11 +108,11 @@ def check_spelling(label: str, levels: Sequence[str]) -> None:
     trimmed: dict[str, str] = {}
     folded: dict[str, str] = {}
     for level in levels:
-        words = " ".join(level.split())
+        words = "".join(c for c in level if c.isprintable() and not c.isspace())
         if (twin := trimmed.setdefault(words, level)) != level:
             raise DataError(
-                f"{label} has the levels {twin!r} and {level!r}, which differ only in spaces. "
-                f"Use .str.strip() on the column, or factor({label}) to keep them apart."
+                f"{label} has the levels {twin!r} and {level!r}, which differ only in spaces or "
+                f"invisible characters. Tidy them, as with .str.strip(), or write factor({label})."
             )
         if (twin := folded.setdefault(words.casefold(), level)) != level:
             warn(

@@ -79,28 +79,35 @@ class Frame:
             all_finite(c.values) for role in (self.values, *self.outcomes) for c in role.values()
         )
 
-    def variables(self) -> Iterator[tuple[str, Column]]:
+    def _variables(self) -> Iterator[tuple[str, Column]]:
         yield from self.outcomes.responses.items()
         for label, name in self.plain.items():
             yield label, as_column(self.table.raw(name), name)
         for role in (self.values, *self.outcomes[1:]):
             yield from role.items()
 
+    def _faulty(self) -> tuple[dict[str, tuple[Codes, Codes]], int]:
+        """The missing and infinite rows of each variable with any; and how many were looked at."""
+        found, labels = {}, set()
+        for label, column in self._variables():
+            labels.add(label)
+            if not all_finite(column.values):
+                found[label] = _any(np.isnan(column.values)), _any(np.isinf(column.values))
+        return found, len(labels)
+
     def choose_rows(self, scan: bool) -> tuple[Codes | None, Gaps]:
         """The positions of the rows to use, None for all. Only a `scan` looks for gaps."""
-        if not (scan or self.subset or self.outcomes.weights):
+        faulty, count = self._faulty() if scan else ({}, 0)
+        if not (faulty or self.subset or self.outcomes.weights):
             return None, NO_GAPS
         rows, undecided = _subset(self.subset, self.n)
         size = self.n if rows is None else len(rows)
         missing = Counter({"subset": undecided} if undecided else {})
-        absent, infinite, count = np.zeros(size, np.int32), {}, 0
-        for label, column in self.variables() if scan else ():
-            count += 1
-            if not all_finite(column.values):
-                values = column.take(rows).values
-                gaps, infinite[label] = (_any(test(values)) for test in (np.isnan, np.isinf))
-                absent += gaps
-                missing[label] = int(gaps.sum())
+        absent, infinite = np.zeros(size, np.int32), {}
+        for label, flags in faulty.items():
+            gaps, infinite[label] = flags if rows is None else (flags[0][rows], flags[1][rows])
+            absent += gaps
+            missing[label] = int(gaps.sum())
         used = absent == 0
         n_complete = int(used.sum())
         for label, column in self.outcomes.weights.items():

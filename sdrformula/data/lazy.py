@@ -55,14 +55,21 @@ class Stamp(NamedTuple):
     order: int
 
 
+def _columns(batch: Batch) -> list[Any]:
+    return [values for values in (*batch.y.T, *batch[2:]) if values is not None]
+
+
 def stamp(outcomes: Batch) -> Stamp:
     content = order = 0
-    for values in (*outcomes.y.T, *outcomes[2:]):
-        if values is not None:
-            values = np.ascontiguousarray(values, np.float64)
-            content += int(values.view(np.uint64).sum())
-            order = crc32(values.data, order)
+    for column in _columns(outcomes):
+        values = np.ascontiguousarray(column, np.float64)
+        content += int(values.view(np.uint64).sum())
+        order = crc32(values.data, order)
     return Stamp(outcomes.n, content, order)
+
+
+class _Reordered(DataError):
+    """A partition has its rows in another order than at first, as after a shuffle in Dask."""
 
 
 class Note(NamedTuple):
@@ -71,7 +78,8 @@ class Note(NamedTuple):
     stamp: Stamp
     complete: bool
     replaced: dict[str, Any]  # outcomes that stand in for the partition's own
-    positions: Codes | None = None
+    positions: Codes | None = None  # of the rows wanted
+    ranks: Codes | None = None  # of the outcomes, with which to put rows back in order
 
 
 @dataclass(frozen=True)
@@ -100,11 +108,17 @@ class Encoder:
         """`f` of a partition's rows, once it is certain that they are those first seen."""
         batch, _ = self.encode(table, not note.complete)
         found = Stamp(0, 0, 0) if batch is None else stamp(batch)
-        by_position = note.positions is not None or any(map(np.ndim, note.replaced.values()))
-        if found[:2] != note.stamp[:2] or (by_position and found != note.stamp):
+        if found[:2] != note.stamp[:2]:
             raise changed()
         if batch is None:
             return None
+        by_position = note.positions is not None or any(map(np.ndim, note.replaced.values()))
+        if by_position and found != note.stamp:
+            if note.ranks is None:
+                raise _Reordered
+            batch = batch.take(np.lexsort(_columns(batch))[note.ranks])
+            if stamp(batch) != note.stamp:
+                raise changed()
         batch = _with(batch, note.replaced)
         return f(batch if note.positions is None else batch.take(note.positions))
 
@@ -148,9 +162,24 @@ class PartitionSource:
         return [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
     def _run(self, f: Callable[[Batch], T], notes: Sequence[Note]) -> T:
-        task = partial(self.encoder.apply, f)
-        total: T = self.partitions.run(task, self.encoder.reader.names(), notes)
+        run = partial(
+            self.partitions.run, partial(self.encoder.apply, f), self.encoder.reader.names()
+        )
+        try:
+            total: T = run(notes)
+        except _Reordered:
+            pairs = zip(notes, self._spans(), strict=True)
+            total = run([note._replace(ranks=self._ranks(span)) for note, span in pairs])
         return total
+
+    def _ranks(self, span: slice) -> Codes:
+        """Rows with equal outcomes cannot be told apart, so they must be treated alike."""
+        own = _columns(self.own.take(span))
+        order = np.lexsort(own)
+        tied = np.all([np.diff(values[order]) == 0 for values in own], axis=0)
+        if any(np.diff(values[order])[tied].any() for values in _columns(self.current.take(span))):
+            raise changed()
+        return np.argsort(order)
 
     def reduce(self, f: Callable[[Batch], T], min_rows: int = 0) -> T:
         differences = _differences(self.own, self.current)

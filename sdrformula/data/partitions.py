@@ -167,7 +167,7 @@ class ArrowPartitions:
         columns = {name: field(name) for name in names}
         with _reading():
             batches = self.dataset.to_batches(
-                columns=columns, batch_readahead=2, fragment_readahead=1
+                columns=columns, batch_readahead=4, fragment_readahead=2
             )
             yield from map(as_table, batches)
 

@@ -173,18 +173,22 @@ def _inspect(reader: Reader, table: Table, _: None) -> list[Findings]:
         if frame.subset and frame.subset.kind != "logical":
             raise UnsupportedError("With partitioned data, subset must be true or false by row.")
         rows, gaps = frame.choose_rows(scan=True)
-    rows = np.arange(frame.n) if rows is None else rows  # indexing copies, and frees the partition
+    n = frame.n if rows is None else len(rows)
+    first = np.arange(min(n, _SAMPLE_ROWS)) if rows is None else rows[:_SAMPLE_ROWS]
     distinct = {}
     for label, column in frame.values.items():
-        column = column.take(rows if column.labelled else rows[:1])
         if column.labelled:
-            column = column._replace(values=pd.unique(column.values))
-        if column.kind == "text" and len(column.values) > MAX_TEXT_LEVELS:
-            check_text(label, column.observed(), len(rows))
-        distinct[label] = column
-    first = rows[:_SAMPLE_ROWS]
+            column = column._replace(values=pd.unique(column.take(rows).values))
+            if column.kind == "text" and len(column.values) > MAX_TEXT_LEVELS:
+                check_text(label, column.observed(), n)
+        distinct[label] = column if column.labelled else column.take(first[:1])
     sample = {name: as_column(table.raw(name), name).take(first) for name in reader.names()}
-    return [Findings(frame.n, len(rows), gaps, frame.outcomes.take(rows), distinct, sample)]
+    # Copies, as a view would keep the whole partition in memory.
+    outcomes = Outcomes._make(
+        {label: column._replace(values=column.values.copy()) for label, column in role.items()}
+        for role in frame.outcomes.take(rows)
+    )
+    return [Findings(frame.n, n, gaps, outcomes, distinct, sample)]
 
 
 def _check_sample(request: Request, memory: Memory, parts: list[Mapping[str, Column]]) -> Table:

@@ -184,12 +184,15 @@ def test_files_that_break_or_change_give_an_error(frame, tmp_path, read):
 
 
 def test_reordered_rows_are_never_paired_with_the_wrong_outcomes(frame):
-    steps = iter([1, -1, -1])
-    lazy = dd.from_map(lambda _: frame[:: next(steps)], [0], meta=frame[:0])
-    source = from_formula("y ~ a", lazy, {}).source
-    assert source.reduce(lambda rows: rows.y.T @ rows.x).item() == pytest.approx(frame.y @ frame.a)
+    rng = np.random.default_rng(0)
+    lazy = dd.from_map(lambda _: frame.sample(frac=1, random_state=rng), [0], meta=frame[:0])
+    source = from_formula("k ~ I(2 * k) + a", lazy, {}).source
+    own = source.outcomes()
+    found = gather(source.with_outcomes(own._replace(labels=3 * own.y[:, 0].astype(int))))
+    assert_array_equal(found.y, own.y)
+    assert_array_equal(2 * found.labels, 3 * found.x[:, 0])
     with pytest.raises(DataError, match="persist"):
-        gather(source.with_outcomes(source.outcomes()._replace(labels=np.arange(N))))
+        gather(source.with_outcomes(own._replace(labels=np.arange(N))))
 
 
 @pytest.mark.parametrize("lazy", [in_dask, in_arrow])

@@ -1,0 +1,102 @@
+"""Fit SAVE on Parquet files far larger than the workers' memory, against reading them once.
+
+    python -m benchmarks.out_of_core [--rows 50000000] [--folder DIR] [--write-only]
+
+The files (168 bytes a row) go in a temporary folder and are deleted afterwards, unless --folder
+names one to keep them in or to reuse.
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pyarrow.dataset as ds
+from dask.distributed import Client, LocalCluster
+
+from sdrformula import sdr, subspace_distance
+
+P = 20
+ROWS_PER_FILE = 250_000
+
+
+def write(folder, rows):
+    for i, start in enumerate(range(0, rows, ROWS_PER_FILE)):
+        if (path := folder / f"{i:05}.parquet").exists():
+            continue
+        rng = np.random.default_rng(i)
+        x = rng.standard_normal((P, min(ROWS_PER_FILE, rows - start)))
+        frame = pd.DataFrame(x.T, columns=[f"x{j + 1}" for j in range(P)])
+        frame["y"] = x[0] ** 2 + x[1] + 0.5 * rng.standard_normal(x.shape[1])
+        frame.to_parquet(path, index=False, use_dictionary=False)
+
+
+def timed(job):
+    start = time.perf_counter()
+    return job(), time.perf_counter() - start
+
+
+def compare(name, data, read):
+    read()  # so that the timed read and the fit find the page cache in the same state
+    _, reading = timed(read)
+    result, fitting = timed(lambda: sdr("y ~ .", data, method="save"))
+    distance = subspace_distance(result.basis(2), np.eye(P)[:, :2])
+    print(
+        f"{name}: read {reading:.1f} s, fit {fitting:.1f} s, ratio {fitting / reading:.2f}; "
+        f"n = {result.nobs:,}, distance from the true plane {distance:.4f}",
+        flush=True,
+    )
+
+
+def peak_megabytes():
+    import resource  # not on Windows; Linux counts kilobytes
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+
+
+def run(folder, scratch):
+    print(
+        f"{sum(path.stat().st_size for path in folder.glob('*.parquet')) / 1e9:.1f} GB of Parquet"
+    )
+    with (
+        dask.config.set({"temporary-directory": scratch}),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            memory_limit="1GB",
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        frame = dd.read_parquet(folder)
+        # len() would be answered from the files' metadata.
+        sizes = frame.map_partitions(lambda part: pd.Series([part.size]), meta=(None, "int64"))
+        compare("Dask, 2 workers of 1 GB", frame, sizes.compute)
+        workers = max(client.run(peak_megabytes).values())
+        print(f"peak memory: a worker {workers} MB, the client {peak_megabytes()} MB")
+    dataset = ds.dataset(folder)
+    compare("pyarrow.dataset", dataset, lambda: sum(map(len, dataset.to_batches())))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=50_000_000)
+    parser.add_argument("--folder", type=Path)
+    parser.add_argument("--write-only", action="store_true")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = args.folder or Path(scratch, "data")
+        folder.mkdir(parents=True, exist_ok=True)
+        write(folder, args.rows)
+        if not args.write_only:
+            run(folder, scratch)
+
+
+if __name__ == "__main__":
+    main()
