@@ -24,9 +24,6 @@ class Gaps(NamedTuple):
     n_empty: int = 0
     n_zero_weight: int = 0
 
-    def plus(self, other: "Gaps") -> "Gaps":
-        return Gaps._make(a + b for a, b in zip(self, other, strict=True))  # type: ignore[operator]
-
     def check(self, missing: str, n: int) -> None:
         """Refuse what the option `missing` does not allow, and having `n` = 0 rows left."""
         problems = []

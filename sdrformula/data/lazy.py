@@ -16,7 +16,7 @@ from sdrformula.data.columns import all_finite
 from sdrformula.data.design import Design, split_plain
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.memory import Memory, row_inputs
-from sdrformula.data.frame import Frame
+from sdrformula.data.frame import NO_GAPS, Frame, Gaps
 from sdrformula.data.model import Model
 from sdrformula.data.outcomes import OutcomeCoder
 from sdrformula.data.partitions import Partitions, changed
@@ -35,16 +35,34 @@ class Reader:
     request: Request
     memory: Memory
     numeric: frozenset[str]
+    skips_plain: bool = False  # leave the plain numeric predictors unread
 
     def names(self) -> list[str]:
         """The columns to read."""
-        return row_inputs(self.request.expressions(), self.memory)
+        formula = self.request.formula
+        if self.skips_plain:
+            formula = replace(formula, variables=split_plain(formula, self.numeric)[1])
+        return row_inputs(self.request._replace(formula=formula).expressions(), self.memory)
 
     def frame(self, table: Table) -> Frame:
         plain, others = split_plain(self.request.formula, self.numeric)
+        plain = {} if self.skips_plain else plain
         for name in set(plain.values()) - table.numeric:
             raise DataError(f"The column {name!r} is numeric in some partitions, but not in all.")
         return Frame(self.request, Evaluator(table, self.memory, None), plain, others)
+
+    def _gaps(self, table: Table, _: None) -> Gaps:
+        with np.errstate(all="ignore"):
+            return self.frame(table).choose_rows(scan=True)[1] if table.n else NO_GAPS
+
+    def report_gaps(self, partitions: Partitions) -> None:
+        """Having met a gap that is not allowed, count them all for the error message."""
+        whole = replace(self, skips_plain=False)
+        partitions.run(whole._gaps, whole.names()).check(self.request.missing, 1)
+
+
+class NotFinite(DataError):
+    """A partition's predictors are not all finite."""
 
 
 class Stamp(NamedTuple):
@@ -101,8 +119,14 @@ class Encoder:
                 return None, rows
             x = self.design.matrix(table, frame.values, rows, n)
             if not all_finite(x):
-                raise overflow(self.design, x)
+                raise NotFinite(str(overflow(self.design, x)))
             return self.coder.code(frame.outcomes.take(rows), n).with_x(x), rows
+
+    def first_rows(self, table: Table, _: None) -> Matrix:
+        batch, _rows = self.encode(table, scan=self.reader.request.missing == "drop")
+        if batch is None:
+            raise changed()
+        return batch.x[:256].copy()
 
     def apply(self, f: Callable[[Batch], T], table: Table, note: Note) -> T | None:
         """`f` of a partition's rows, once it is certain that they are those first seen."""
@@ -165,11 +189,16 @@ class PartitionSource:
         run = partial(
             self.partitions.run, partial(self.encoder.apply, f), self.encoder.reader.names()
         )
+        total: T
         try:
-            total: T = run(notes)
-        except _Reordered:
-            pairs = zip(notes, self._spans(), strict=True)
-            total = run([note._replace(ranks=self._ranks(span)) for note, span in pairs])
+            try:
+                total = run(notes)
+            except _Reordered:
+                pairs = zip(notes, self._spans(), strict=True)
+                total = run([note._replace(ranks=self._ranks(span)) for note, span in pairs])
+        except NotFinite:
+            self.encoder.reader.report_gaps(self.partitions)
+            raise
         return total
 
     def _ranks(self, span: slice) -> Codes:

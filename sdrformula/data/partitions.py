@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, reduce
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -87,13 +87,24 @@ class DaskPartitions:
         wanted = set(names)
         return self.frame[[label for label in self.frame.columns if str(label) in wanted]]
 
+    def _parts(self, names: Sequence[str]) -> Any:
+        # Full optimisation would merge partitions, more so the fewer columns are read.
+        return self._only(names).simplify().to_delayed(optimize_graph=False)
+
+    def run_one(self, task: Task, names: Sequence[str], position: int) -> Any:
+        """Apply `task` to one partition."""
+        from dask.delayed import delayed
+
+        with _reading():
+            return delayed(_Step(task, None), pure=False)(self._parts(names)[position]).compute()
+
     def run(self, task: Task, names: Sequence[str], notes: Sequence[Any] | None = None) -> Any:
         """Apply `task` to the columns `names` of each partition, and add up in row order."""
         from dask.base import get_scheduler
         from dask.delayed import delayed
 
         with _reading():
-            parts = self._only(names).to_delayed()
+            parts = self._parts(names)
             if notes is not None and len(notes) != len(parts):
                 raise changed()
             steps = (_Step(task, note) for note in notes or [None] * len(parts))
@@ -170,6 +181,12 @@ class ArrowPartitions:
                 columns=columns, batch_readahead=4, fragment_readahead=2
             )
             yield from map(as_table, batches)
+
+    def run_one(self, task: Task, names: Sequence[str], position: int) -> Any:
+        """Apply `task` to one partition."""
+        for table in islice(self._tables(names), position, None):
+            return task(table, None)
+        raise changed()
 
     def run(self, task: Task, names: Sequence[str], notes: Sequence[Any] | None = None) -> Any:
         """Apply `task` to the columns `names` of each partition, and add up in row order."""

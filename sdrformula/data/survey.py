@@ -1,17 +1,19 @@
 """The first look at partitioned data: all that must be known before any partition is coded.
 
-One pass counts rows and gaps, and gathers levels and outcomes. Formulas with calls such as
-``scale(x)`` or ``factor(k)`` need a pass before that, over just the columns in those calls.
+One pass counts rows and gaps, and gathers levels and outcomes. Calls such as ``scale(x)`` and
+``factor(k)`` need a pass before that, over just the columns in them.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sdrformula.core.blocks import add_up
 from sdrformula.data.columns import Column, as_column, join
 from sdrformula.data.diagnose import MAX_TEXT_LEVELS, check_text
 from sdrformula.data.formula.evaluate import Evaluator
@@ -20,11 +22,11 @@ from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.stateful import LEVEL_MAKERS, STATEFUL
 from sdrformula.data.formula.syntax import Call, Name, Node, deparse, names_in, walk
 from sdrformula.data.frame import NO_GAPS, Gaps
-from sdrformula.data.lazy import Encoder, Note, PartitionSource, Reader, Stamp, stamp
+from sdrformula.data.lazy import Encoder, Note, NotFinite, PartitionSource, Reader, Stamp, stamp
 from sdrformula.data.model import Model, check_formula, learn_design
 from sdrformula.data.outcomes import OutcomeCoder, Outcomes
 from sdrformula.data.partitions import Partitions
-from sdrformula.data.replay import check_rowwise, encode
+from sdrformula.data.replay import check_rowwise
 from sdrformula.data.request import Request
 from sdrformula.data.table import Table
 from sdrformula.errors import DataError, SDRError, TooLargeError, UnsupportedError
@@ -54,12 +56,17 @@ def survey(
     _capture(request, Evaluator(empty, memory, scope))
     _learn_state(request, partitions, empty, memory)
     reader = Reader(request, memory, empty.numeric)
-    parts: list[Findings] = partitions.run(partial(_inspect, reader), reader.names()) or []
-    gaps, n = reduce(Gaps.plus, (part.gaps for part in parts), NO_GAPS), sum(p.n for p in parts)
+    # Unless gaps drop rows, plain predictors can wait: the next pass reads and checks them anyway.
+    quick = replace(reader, skips_plain=request.missing == "raise")
+    quick = quick if quick.names() else reader
+    parts: list[Findings] = partitions.run(partial(_inspect, quick), quick.names()) or []
+    gaps, n = reduce(add_up, (part.gaps for part in parts), NO_GAPS), sum(part.n for part in parts)
+    if n and quick.skips_plain and (gaps.missing or gaps.infinite):
+        reader.report_gaps(partitions)
     gaps.check(request.missing, n)
 
     used = [part for part in parts if part.n]
-    sample = _check_sample(request, memory, [part.sample for part in used])
+    _check_sample(request, memory, [part.sample for part in used])
     design = learn_design(request, empty.numeric, _joined([part.distinct for part in used]), n)
     outcomes = Outcomes._make(map(_joined, zip(*(part.outcomes for part in used), strict=True)))
     coder = OutcomeCoder()
@@ -67,21 +74,17 @@ def survey(
     notes, start = [], 0
     for part in parts:
         own = stamp(batch.take(slice(start, start := start + part.n))) if part.n else Stamp(0, 0, 0)
-        notes.append(Note(own, not (part.gaps.n_missing or part.gaps.n_zero_weight), {}))
-    # The samples are the very first rows only as far as the first partition that was cut short.
-    whole = next((i for i, part in enumerate(used) if part.n > _SAMPLE_ROWS), len(used))
-    leading = min(sum(min(part.n, _SAMPLE_ROWS) for part in used[: whole + 1]), 256)
+        notes.append(Note(own, not part.gaps.n_missing, {}))
+    encoder = Encoder(reader, design, coder)
+    try:
+        first = next(i for i, part in enumerate(parts) if part.n)
+        first_rows = partitions.run_one(encoder.first_rows, reader.names(), first)
+    except NotFinite:
+        reader.report_gaps(partitions)
+        raise
     model = Model(request, empty, memory, design, None, gaps, sum(p.n_input for p in parts))
-    return PartitionSource(
-        partitions,
-        Encoder(reader, design, coder),
-        model,
-        coder.schema(outcomes, design.columns),
-        tuple(notes),
-        encode(design, memory, sample)[:leading],
-        batch,
-        batch,
-    )
+    schema = coder.schema(outcomes, design.columns)
+    return PartitionSource(partitions, encoder, model, schema, (*notes,), first_rows, batch, batch)
 
 
 def _capture(request: Request, evaluator: Evaluator) -> None:
@@ -191,7 +194,7 @@ def _inspect(reader: Reader, table: Table, _: None) -> list[Findings]:
     return [Findings(frame.n, n, gaps, outcomes, distinct, sample)]
 
 
-def _check_sample(request: Request, memory: Memory, parts: list[Mapping[str, Column]]) -> Table:
+def _check_sample(request: Request, memory: Memory, parts: list[Mapping[str, Column]]) -> None:
     """Refuse what would depend on the partitioning, and note the kind of each column."""
     sample = _as_table(parts)
     calls = (part for node in request.expressions() for part in walk(node))
@@ -210,9 +213,9 @@ def _check_sample(request: Request, memory: Memory, parts: list[Mapping[str, Col
             )
     with np.errstate(all="ignore"):
         for node in request.expressions():
-            Evaluator(sample, memory, None).value(node)  # which finds the opaque calls
+            if isinstance(node, Call):
+                Evaluator(sample, memory, None).value(node)  # which finds the opaque calls
     check_rowwise(request.expressions(), memory, sample, "with partitioned data")
-    return sample
 
 
 def _joined(parts: Iterable[Mapping[str, Column]]) -> dict[str, Column]:

@@ -126,15 +126,26 @@ def test_map_rows_stays_lazy(frame):
                 assert_array_equal(found.read_pandas(), expected)
 
 
-def test_only_the_columns_in_use_are_read_and_in_one_pass(frame):
+def test_only_the_columns_in_use_are_read(frame):
     reads = []
 
     def read(part, columns=None):
         reads.append(columns)
         return part[columns]
 
-    from_formula("y ~ a + g", dd.from_map(read, split(frame), meta=frame[:0]), {})
-    assert reads == [["a", "y", "g"]] * 6
+    source = from_formula("y ~ a + g", dd.from_map(read, split(frame), meta=frame[:0]), {}).source
+    gather(source)
+    assert reads == [["y", "g"]] * 6 + [["a", "y", "g"]] * (1 + 6)
+
+
+@pytest.mark.parametrize("lazy", [in_dask, in_arrow])
+@pytest.mark.parametrize("rows", [[0, 300], [100, 300]])
+def test_gaps_are_counted_over_all_partitions(frame, lazy, rows):
+    holed = frame.assign(a=frame.a.mask(np.isin(np.arange(N), rows)))
+    with pytest.raises(DataError, match=r"Missing.* a \(2 rows\)"):
+        gather(from_formula("y ~ a", lazy(holed), {}).source)
+    with pytest.raises(DataError, match=rf"gap \({frame.gap.isna().sum()} rows\), a \(2 rows\)"):
+        from_formula("gap ~ a", lazy(holed), {})
 
 
 def test_categories_that_differ_between_partitions(frame):
@@ -159,9 +170,7 @@ def test_what_needs_all_rows_is_refused(frame, formula, options, message):
         from_formula(formula, in_arrow(frame), SCOPE, **options)
 
 
-def test_limits_and_gaps_are_reported_over_all_partitions(frame, monkeypatch):
-    with pytest.raises(DataError, match=rf"gap \({frame.gap.isna().sum()} rows\)"):
-        from_formula("y ~ gap", in_dask(frame), {})
+def test_limits(frame, monkeypatch):
     with pytest.raises(UnsupportedError, match="MAVE needs the data in memory"):
         from_formula("y ~ a", in_arrow(frame), {}).source.rows("MAVE")
     monkeypatch.setattr(survey, "MAX_GATHERED_BYTES", 100)
