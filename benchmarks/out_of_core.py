@@ -1,6 +1,6 @@
 """Fit SAVE on Parquet files far larger than the workers' memory, against reading them once.
 
-    python -m benchmarks.out_of_core [--rows 50000000] [--folder DIR] [--write-only]
+    python -m benchmarks.out_of_core [--rows 50000000] [--folder DIR] [--readers dask pyarrow]
 
 The files (168 bytes a row) go in a temporary folder and are deleted afterwards, unless --folder
 names one to keep them in or to reuse.
@@ -21,6 +21,7 @@ from dask.distributed import Client, LocalCluster
 from sdrformula import sdr, subspace_distance
 
 P = 20
+READERS = ["dask", "pyarrow"]
 ROWS_PER_FILE = 250_000
 
 
@@ -52,16 +53,19 @@ def compare(name, data, read):
     )
 
 
+def read_with_dask(frame):
+    # len(frame) would be answered from the files' metadata, and a pure task from the last result.
+    size = dask.delayed(lambda part: part.size, pure=False)
+    return dask.compute(*map(size, frame.to_delayed()))
+
+
 def peak_megabytes():
     import resource  # not on Windows; Linux counts kilobytes
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
-def run(folder, scratch):
-    print(
-        f"{sum(path.stat().st_size for path in folder.glob('*.parquet')) / 1e9:.1f} GB of Parquet"
-    )
+def with_dask(folder, scratch):
     with (
         dask.config.set({"temporary-directory": scratch}),
         LocalCluster(
@@ -75,11 +79,12 @@ def run(folder, scratch):
         Client(cluster) as client,
     ):
         frame = dd.read_parquet(folder)
-        # len() would be answered from the files' metadata.
-        sizes = frame.map_partitions(lambda part: pd.Series([part.size]), meta=(None, "int64"))
-        compare("Dask, 2 workers of 1 GB", frame, sizes.compute)
+        compare("Dask, 2 workers of 1 GB", frame, lambda: read_with_dask(frame))
         workers = max(client.run(peak_megabytes).values())
         print(f"peak memory: a worker {workers} MB, the client {peak_megabytes()} MB")
+
+
+def with_pyarrow(folder):
     dataset = ds.dataset(folder)
     compare("pyarrow.dataset", dataset, lambda: sum(map(len, dataset.to_batches())))
 
@@ -88,14 +93,18 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=50_000_000)
     parser.add_argument("--folder", type=Path)
-    parser.add_argument("--write-only", action="store_true")
+    parser.add_argument("--readers", nargs="*", choices=READERS, default=READERS)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = args.folder or Path(scratch, "data")
         folder.mkdir(parents=True, exist_ok=True)
         write(folder, args.rows)
-        if not args.write_only:
-            run(folder, scratch)
+        size = sum(path.stat().st_size for path in folder.glob("*.parquet"))
+        print(f"{size / 1e9:.1f} GB of Parquet")
+        if "dask" in args.readers:
+            with_dask(folder, scratch)
+        if "pyarrow" in args.readers:
+            with_pyarrow(folder)
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ def new_rows(data: Any, needed: Sequence[str], exog: Sequence[str], memory: Memo
         data = data.to_dict()
     if isinstance(data, Mapping) and all(np.ndim(data.get(name, 0)) == 0 for name in needed):
         data = {name: [value] for name, value in data.items() if np.ndim(value) == 0}  # one row
-    matrix = memory.inputs.get(needed[0]) if len(needed) == 1 else None
+
     if _has_names(data) or (isinstance(data, pd.DataFrame) and {*needed} <= {*map(str, data)}):
         return _by_name(as_table(data), needed, memory)
     if isinstance(data, list | tuple):
@@ -105,12 +105,13 @@ def new_rows(data: Any, needed: Sequence[str], exog: Sequence[str], memory: Memo
         if not width and len(exog) > 1:
             data, width = np.asarray(data)[None], (len(data),)
         return _with_names(data, what, needed if width == (len(needed),) != (len(exog),) else exog)
-    if matrix is None:
+    if len(needed) != 1:
         raise DataError(
             f"New rows are matched by name: pass a frame or a dict with {', '.join(needed[:8])}."
         )
     index = data.index if isinstance(data, pd.Series | pd.DataFrame) else None
-    if not width and matrix.values.shape[1:] > (1,):
+    known = memory.inputs.get(needed[0])
+    if not width and known and known.values.shape[1:] > (1,):
         data, index = np.asarray(data)[None], None
     values = np.asarray(data) if width else data
     return Table({needed[0]: snapshot(values)}, len(values), index)

@@ -55,7 +55,7 @@ class Column(NamedTuple):
     def observed(self) -> tuple[str, ...]:
         """The levels that occur."""
         codes = self.values[~np.isnan(self.values)].astype(np.intp)
-        return tuple(self.levels[i] for i in np.flatnonzero(np.bincount(codes)))
+        return tuple(self.levels[i] for i in np.flatnonzero(np.bincount(codes)).tolist())
 
     def as_factor(self) -> "Column":
         """Any vector with levels, named and ordered as by R's ``factor``."""

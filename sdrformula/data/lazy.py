@@ -218,6 +218,7 @@ class PartitionSource:
             )
             for note, span in zip(self.notes, self._spans(), strict=True)
         ]
+        min_rows = max(min_rows, self.partitions.block_values // len(self.schema.columns))
         return self._run(partial(reduce_blocks, f=f, min_rows=min_rows), notes)
 
     def head(self) -> Batch:

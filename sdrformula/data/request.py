@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from sdrformula.data.formula import terms
 from sdrformula.data.formula.syntax import Name, Node, deparse, names_in, parse
 from sdrformula.data.formula.terms import Formula
@@ -75,7 +77,7 @@ def read_options(
     options: Mapping[str, Any], table: Table, roles: Roles = _NO_ROLES, names: Names = _NO_NAMES
 ) -> tuple[Roles, Names, dict[str, Any]]:
     """Change `roles` and `names` by `options`; also give the arrays among them, by name."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for option, value in options.items():
         nodes: tuple[Node, ...] = ()
         if type(value) is int and str(value) in table:
@@ -86,13 +88,26 @@ def read_options(
             nodes = tuple(map(Name, value))
             value = "~ " + " + ".join(map(deparse, nodes))
         elif value is not None:
-            if not hasattr(value, "__len__") or isinstance(value, set | Mapping):
-                raise DataError(f"{option} must be a column name or an array, not {value!r}.")
-            nodes, arrays[f"{option}="] = (Name(f"{option}="),), snapshot(value)
+            given = _arrays(option, value, table)
+            nodes = tuple(map(Name, given))
+            arrays |= given
         if nodes or getattr(roles, option):
             roles = roles._replace(**{option: nodes})
             names = names._replace(**{option: value if isinstance(value, str) else None})
     return roles, names, arrays
+
+
+def _arrays(option: str, value: Any, table: Table) -> dict[str, Any]:
+    """The array given for `option`; for a frame of groups, each of its columns."""
+    if not hasattr(value, "__len__") or isinstance(value, set | Mapping):
+        raise DataError(f"{option} must be a column name or an array, not {value!r}.")
+    labels = option == "subset" and isinstance(value, pd.Index) and value.dtype != bool
+    if labels and table.index is not None and not table.index.equals(pd.RangeIndex(table.n or 0)):
+        raise DataError("subset takes row positions, not index labels. Use df.index.isin(labels).")
+    value = snapshot(value)
+    if option == "group" and isinstance(value, Table):
+        return {f"group {name}=": snapshot(value.raw(name)) for name in value.names}
+    return {f"{option}=": value}
 
 
 def _lists_columns(value: Any, table: Table) -> bool:

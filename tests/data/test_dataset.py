@@ -104,6 +104,8 @@ def test_terms_select_and_keep(df):
     for choice in ("~ . - log(a)", "~ log(a)", ["log(a)"]):
         with pytest.raises(SDRError, match=r"Did you mean 'log\(b\)'"):
             dataset.select(choice)
+    with pytest.raises(SDRError, match="another response"):
+        dataset.select("b ~ a")
     kept = dataset.keep([2, 1])
     assert (kept.formula, columns(kept)) == ("y ~ g + log(b)", ("gv", "gw", "log(b)"))
     assert_array_equal(x_of(kept), x_of(dataset)[:, 1:4])

@@ -181,6 +181,19 @@ def test_crossed_groups_do_not_depend_on_row_order(df, group):
         assert cells.tolist() == (data.g + ":" + data.h.astype(str)).tolist()
 
 
+def test_groups_as_a_frame(df):
+    df["h"] = np.resize([1, 2], 30)
+    by_frame, by_name = (make(df, "y ~ b", group=g) for g in (df[["g", "h"]], "~ g + h"))
+    assert by_frame.source.schema == by_name.source.schema
+    assert_array_equal(rows(by_frame).group, rows(by_name).group)
+
+
+def test_index_labels_are_not_taken_for_positions(df):
+    assert make(df, "y ~ b", subset=df.index[3:6]).rows.tolist() == [3, 4, 5]
+    with pytest.raises(DataError, match="not index labels"):
+        make(df[::-1], "y ~ b", subset=df.index[3:6])
+
+
 def test_slice_labels_are_sorted(df):
     assert rows(make(df, labels=np.resize([10, 2, 3], 30))).labels[:3].tolist() == [2, 0, 1]
     assert make(df, labels="g").source.schema.columns == ("a", "b")

@@ -14,6 +14,7 @@ from formulaic.transforms import poly as orthogonal_polynomials
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.data.columns import Column, Kind
 from sdrformula.data.formula.functions import FALSE, TRUE, number
+from sdrformula.data.formula.normalize import NORMALIZING
 from sdrformula.data.formula.operators import numbers, scalar
 
 State: TypeAlias = dict[str, Any]
@@ -279,6 +280,7 @@ LEVEL_MAKERS: dict[str, Callable[..., Column]] = {
 }
 STATEFUL: dict[str, Callable[..., Column]] = {
     **LEVEL_MAKERS,
+    **NORMALIZING,
     "cut": cut,
     "scale": scale,
     "center": lambda state, x: scale(state, x, TRUE, FALSE),

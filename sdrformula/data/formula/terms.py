@@ -293,9 +293,14 @@ def update(old: Formula, text: str) -> Formula:
 def select(model: Formula, choice: str | Sequence[str]) -> tuple[int, ...]:
     """Positions in ``model.terms`` of the terms in a formula, or in a list of labels."""
     position = {frozenset(term): i for i, term in enumerate(model.terms)}
+    if not isinstance(choice, Iterable):
+        raise FormulaError(f"Name terms by a formula such as '~ . - x1', not by {choice!r}.")
     if isinstance(choice, str):
+        left, right = sides(choice)
+        if left not in (None, DOT, model.response):
+            raise FormulaError(f"{choice!r} names another response. Start it with '~'.")
         expansion = _Expansion(model)
-        chosen = [_labels(term) for term in expansion.expand(sides(choice)[1], True)]
+        chosen = [_labels(term) for term in expansion.expand(right, True)]
         mentioned = chosen + expansion.subtracted
     else:
         known = {node.name: (v,) for v, node in model.variables.items() if isinstance(node, Name)}

@@ -1,0 +1,109 @@
+"""What analyses need to know of a fit's variables beyond their numbers: kinds, labels, groups."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sdrformula.core.batch import Response
+from sdrformula.core.types import Codes
+from sdrformula.data.arrays import new_rows
+from sdrformula.data.columns import Column, as_column, library
+from sdrformula.data.dataset import Dataset
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.memory import row_inputs
+from sdrformula.data.formula.normalize import NORMALIZING
+from sdrformula.data.formula.syntax import Call, names_in
+from sdrformula.errors import DataError, SDRError, check_choice
+
+_BASES = ("poly", "polym", "bs", "ns")
+
+
+def factor_columns(data: Dataset) -> list[int]:
+    """The positions in x of the terms that involve a factor."""
+    if not hasattr(data.source, "model"):  # plain arrays
+        return []
+    design = data._model.design
+    return [
+        j
+        for term, parts in zip(design.terms, design.parts, strict=True)
+        if any(part.coding.levels for part in parts)
+        for j in term.columns
+    ]
+
+
+def normalized_formula(data: Dataset, how: str) -> str:
+    """The right-hand side, with the formula function `how` around every numeric variable."""
+    check_choice("how", how, NORMALIZING)
+    design = data._model.design
+    numeric = {part.label for parts in design.parts for part in parts if not part.coding.levels}
+    variables = dict(design.formula.variables)
+    for label in numeric:
+        node = variables[label]
+        function = node.function if isinstance(node, Call) else None
+        if isinstance(node, Call) and function in NORMALIZING:
+            variables[label] = node._replace(function=how)
+        elif function not in _BASES:
+            variables[label] = Call(how, (node,))
+    if not numeric:
+        raise SDRError("There is no numeric predictor to transform.")
+    return replace(design.formula, response=None, variables=variables).text()
+
+
+def class_labels(data: Dataset, response: Response) -> "pd.Index[Any]":
+    """The user's own value for each level of a class response, in the type that it came in."""
+    assert response.levels is not None
+    model, levels = data._model, list(response.levels)
+    for name in names_in(model.request.formula.response or Call("c", ())):
+        raw = model.table.raw(name) if name in model.table else model.memory.variables.get(name)
+        if np.ndim(raw) != 1 or name not in response.name:
+            continue
+        values = pd.Series(raw.to_numpy() if library(raw) == "polars" else raw)
+        if isinstance(values.dtype, pd.CategoricalDtype):
+            values = pd.Series(values.dtype.categories, dtype=values.dtype)
+        elif values.empty and values.dtype.kind in "iuf":  # the rows are out of core
+            values = pd.Series(pd.to_numeric(levels, errors="coerce")).dropna().astype(values.dtype)
+        values = values.dropna().drop_duplicates()
+        column = as_column(values, name).as_factor()
+        position = {text: i for i, text in enumerate(column.lookup(column.levels, None))}
+        if position.keys() >= set(levels):
+            return pd.Index(values.iloc[[position[level] for level in levels]]).rename(None)
+    is_logical = set(levels) <= {"FALSE", "TRUE"}
+    return pd.Index([level == "TRUE" for level in levels] if is_logical else levels)
+
+
+def group_codes(data: Dataset, new: Any, n: int) -> Codes:
+    """The group of each of `n` new rows, as a position among the fit's; −1 where it is missing."""
+    model = data._model
+    nodes = model.request.roles.group
+    needed = row_inputs(nodes, model.memory)
+    if "group=" in needed:
+        raise DataError(
+            "group= was an array, so the groups of new rows are unknown. Fit with the name of a "
+            'column, as in group="site".'
+        )
+    inputs = [*model.inputs(), *needed]
+    table = new_rows(new, inputs, model.request.exog, model.memory)
+    for name in needed:
+        if name not in table:
+            raise DataError(f"The new data need the column {name!r}, which says each row's group.")
+    evaluator = Evaluator(table, model.memory, None)
+    columns = [evaluator.variable(node).as_factor() for node in nodes]
+    complete = ~np.isnan([column.values for column in columns]).any(axis=0)
+    cells, codes = np.unique(_cell_codes(columns)[complete], return_inverse=True)
+    known = {name: i for i, name in enumerate(data.source.schema.groups)}
+    positions = []
+    for cell in zip(*np.unravel_index(cells, [len(c.levels) or 1 for c in columns]), strict=True):
+        name = ":".join(column.levels[i] for column, i in zip(columns, cell, strict=True))
+        if name not in known:
+            raise DataError(f"The group {name!r} was not in the fit.")
+        positions.append(known[name])
+    out = np.full(n, -1)
+    out[complete] = np.array(positions, dtype=int)[codes]
+    return out
+
+
+def _cell_codes(columns: list[Column]) -> Codes:
+    codes = tuple(np.nan_to_num(column.values).astype(np.intp) for column in columns)
+    return np.asarray(np.ravel_multi_index(codes, [len(c.levels) or 1 for c in columns]))
