@@ -21,6 +21,8 @@ class Test:
         The p-value to act on: it holds its level without normal predictors.
     pvalue_normal, pvalue_indep, pvalue_general, pvalue_restricted
         The p-values that dr prints, where it prints them; otherwise None.
+    caveat
+        A sentence for the summary, if the result needs one.
     """
 
     __test__: ClassVar[bool] = False  # not a test case, whatever pytest makes of the name
@@ -32,10 +34,11 @@ class Test:
     pvalue_indep: float | None = None
     pvalue_general: float | None = None
     pvalue_restricted: float | None = None
+    caveat: str | None = None
 
     def values(self) -> dict[str, float]:
-        """The fields that this test has."""
-        return {name: value for name, value in vars(self).items() if value is not None}
+        """The numbers that this test has."""
+        return {k: v for k, v in vars(self).items() if v is not None and k != "caveat"}
 
     def __repr__(self) -> str:
         return f"Test({', '.join(f'{k}={v:.6g}' for k, v in self.values().items())})"

@@ -7,6 +7,7 @@ nothing is assumed of the variances or tails of e and P.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from math import sqrt
 from typing import NamedTuple
 
@@ -34,10 +35,21 @@ class Block(NamedTuple):
     controls: Matrix
 
 
-def sign_flip(source: Source, blocks: Callable[[Batch], list[Block]]) -> list[float]:
-    """A p-value for each of the `blocks`, in a fixed number of passes over the rows."""
+def sign_flip(source: Source, tests: Callable[[Batch], list[list[Block]]]) -> list[list[float]]:
+    """A p-value for each block of each of the `tests`, in a fixed number of passes."""
+
+    def blocks(rows: Batch) -> list[Block]:
+        return list(chain(*tests(rows)))
+
+    layout = tests(source.head().take(slice(1)))
+    pvalues = iter(_pvalues(source, blocks, list(chain(*layout))) if any(layout) else [])
+    return [[next(pvalues) for _ in test] for test in layout]
+
+
+def _pvalues(
+    source: Source, blocks: Callable[[Batch], list[Block]], shapes: list[Block]
+) -> list[float]:
     n = source.n
-    shapes = blocks(source.head().take(slice(1)))
     widths = [block.basis.width(block.w.shape[1]) for block in shapes]
     costs = [_costs(n, block, width) for block, width in zip(shapes, widths, strict=True)]
     check_work(

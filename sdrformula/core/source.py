@@ -5,7 +5,7 @@ from typing import Protocol, TypeVar
 
 from sdrformula.core.batch import Batch, Schema
 from sdrformula.core.blocks import reduce_blocks
-from sdrformula.core.types import Codes
+from sdrformula.core.types import Codes, Matrix
 
 T = TypeVar("T")
 
@@ -69,3 +69,33 @@ class MemorySource:
 
     def rows(self, purpose: str) -> Batch:
         return self.batch
+
+
+class MappedSource:
+    """Another source with its predictors transformed, block by block, into `columns` new ones."""
+
+    def __init__(self, inner: Source, f: Callable[[Batch], Matrix], columns: int) -> None:
+        self.inner, self.f, self.n = inner, f, inner.n
+        self.schema = inner.schema._replace(columns=tuple(map(str, range(columns))))
+
+    def _map(self, batch: Batch) -> Batch:
+        return batch.with_x(self.f(batch))
+
+    def reduce(self, f: Callable[[Batch], T], min_rows: int = 0) -> T:
+        transform = self.f  # the closure must not carry the source along to every worker
+        return self.inner.reduce(lambda block: f(block.with_x(transform(block))), min_rows)
+
+    def head(self) -> Batch:
+        return self._map(self.inner.head())
+
+    def outcomes(self) -> Batch:
+        return self.inner.outcomes()
+
+    def with_outcomes(self, outcomes: Batch) -> "MappedSource":
+        return MappedSource(self.inner.with_outcomes(outcomes), self.f, len(self.schema.columns))
+
+    def take(self, positions: Codes) -> Batch:
+        return self._map(self.inner.take(positions))
+
+    def rows(self, purpose: str) -> Batch:
+        return self._map(self.inner.rows(purpose))

@@ -26,7 +26,10 @@ def dimension_table(fit: Fit) -> pd.DataFrame:
             f'method="{fit.method.name}" has no large-sample test of dimension. Use {other}.'
         )
     tests = fit.method.dimension_tests(fit, testable_dimensions(fit))
-    return tabulate(tests, pd.RangeIndex(len(tests), name="d"))
+    table = tabulate(tests, pd.RangeIndex(len(tests), name="d"))
+    chosen = tests[first_not_rejected([test.pvalue for test in tests]) :][:1]
+    table.attrs["notes"] = [test.caveat for test in chosen if test.caveat]
+    return table
 
 
 def tabulate(tests: Sequence[Test], index: "pd.Index[str] | pd.Index[int]") -> pd.DataFrame:

@@ -6,20 +6,26 @@ gets the smallest of its blocks' p-values, times their number.
 """
 
 from collections.abc import Callable, Sequence
+from math import nan
 from typing import NamedTuple
 
 import numpy as np
 
 from sdrformula.core.batch import Batch
+from sdrformula.core.fit import Fit
 from sdrformula.core.hermite import Hermite, Traceless, squared_norms
-from sdrformula.core.partial import by_group, group_frames
+from sdrformula.core.hypothesis import Test
+from sdrformula.core.partial import GroupFrames, by_group
 from sdrformula.core.scale import Scale
 from sdrformula.core.signflip import Block, sign_flip
-from sdrformula.core.source import Source
+from sdrformula.core.source import MappedSource, Source
+from sdrformula.core.spectrum import complete
 from sdrformula.core.stein import Features
 from sdrformula.core.types import Codes, Matrix
+from sdrformula.errors import DataError
+from sdrformula.methods.base import spectrum
 
-K = dict(degree=8, temper=1.0, radial=True, flex=True)
+SECOND_OPINION = 0.2  # a p-value below this is checked against the directions of a robust refit
 
 
 class Evidence(NamedTuple):
@@ -36,6 +42,10 @@ class Evidence(NamedTuple):
         The method ignores linear trends, so every block controls for all of z.
     mixed
         Also set F times features of U against lower orders of W, to see terms such as x₁²x₂.
+    damp
+        The features grow with |U|, as powers of y do, so rows with a long U count for less.
+    hessian : (p, p) or None
+        E[F zz′], if the method asks U to hold its image of U. F·U then joins F at order 1.
     """
 
     source: Source
@@ -45,69 +55,113 @@ class Evidence(NamedTuple):
     cross: Matrix | None = None
     detrend: bool = False
     mixed: bool = False
-    pool: bool = False
+    damp: bool = False
+    hessian: Matrix | None = None
+    frames: GroupFrames | None = None
 
 
-def dimension_pvalues(evidence: Evidence, vectors: Matrix, count: int) -> list[float]:
-    """For m = 0, …, count − 1, test that the first m of the z-scale `vectors` suffice."""
-    splits = [_Split(evidence, vectors[:, :m], vectors[:, m:]) for m in range(count)]
-    return _pvalues(evidence, [split.dimension_blocks for split in splits])
+def dimension_tests(fit: Fit, evidence: Evidence, count: int) -> list[Test]:
+    """For m = 0, …, count − 1, test that the fit's first m directions suffice.
+
+    A few long rows can turn a kernel's directions, and the test would then reject a true dimension.
+    So the method is refitted to rows pulled in towards the sphere, and the larger p-value stands: it
+    takes only one set of m directions to suffice.
+    """
+
+    def pvalues(vectors: Matrix, nulls: Sequence[int]) -> list[float]:
+        splits = [_Split(evidence, vectors[:, :m], vectors[:, m:]) for m in nulls]
+        return _pvalues(evidence, [split.dimension_blocks for split in splits])
+
+    shown = pvalues(spectrum(fit).vectors, range(count))
+    tests = [Test(nan, nan, pvalue) for pvalue in shown]
+    doubtful = [m for m in range(1, count) if shown[m] < SECOND_OPINION]
+    if doubtful and (robust := _robust_vectors(fit, evidence, count)) is not None:
+        for m, pvalue in zip(doubtful, pvalues(robust, doubtful), strict=True):
+            caveat = None
+            if shown[m] < 0.01 and pvalue > 0.05:
+                caveat = (
+                    f"Dimension {m} passes only with directions refitted to damp the outlying "
+                    "rows; those shown are less accurate. See diagnose() and elliptical_weights()."
+                )
+            tests[m] = Test(nan, nan, max(shown[m], pvalue), caveat=caveat)
+    return tests
 
 
-def coordinate_pvalues(evidence: Evidence, contrasts: Sequence[Matrix]) -> list[float]:
+def coordinate_tests(evidence: Evidence, contrasts: Sequence[Matrix]) -> list[Test]:
     """For each contrast C, test that no direction β has C′β ≠ 0."""
     splits = [_Split(evidence, *evidence.scale.split(contrast)) for contrast in contrasts]
-    return _pvalues(evidence, [split.coordinate_blocks for split in splits])
+    pvalues = _pvalues(evidence, [split.coordinate_blocks for split in splits])
+    return [Test(nan, nan, pvalue) for pvalue in pvalues]
+
+
+def _standardiser(evidence: Evidence) -> Callable[[Batch], Matrix]:
+    scale, frames = evidence.scale, evidence.frames
+    if frames is None:
+        return lambda rows: scale.z(rows.x)
+    return lambda rows: frames.centre(scale.z(rows.x), rows.group)
+
+
+def _robust_vectors(fit: Fit, evidence: Evidence, count: int) -> Matrix | None:
+    p, standardise = evidence.scale.p, _standardiser(evidence)
+
+    def pull_in(rows: Batch) -> Matrix:
+        z = standardise(rows)
+        return z / np.sqrt(p / 2 + squared_norms(z))[:, None]
+
+    try:
+        basis = fit.method.fit(MappedSource(fit.source, pull_in, p), count).basis(count - 1)
+    except DataError:  # the first opinion then stands
+        return None
+    return complete(np.linalg.qr(basis).Q)
 
 
 def _pvalues(
     evidence: Evidence, hypotheses: list[Callable[[Matrix, Matrix, Codes | None], list[Block]]]
 ) -> list[float]:
-    scale, features = evidence.scale, evidence.features
-    frames = group_frames(scale, evidence.pool)
+    standardise, features = _standardiser(evidence), evidence.features
 
     def blocks(rows: Batch) -> list[list[Block]]:
-        z, f = frames.centre(scale.z(rows.x), rows.group), features(rows)
+        z, f = standardise(rows), features(rows)
         return [hypothesis(z, f, rows.group) for hypothesis in hypotheses]
 
-    counts = [len(part) for part in blocks(evidence.source.head().take(slice(1)))]
-    each = iter(sign_flip(evidence.source, lambda rows: [b for part in blocks(rows) for b in part]))
-    return [min([1.0, *(count * next(each) for _ in range(count))]) for count in counts]
+    return [
+        min([1.0, *(len(part) * p for p in part)]) for part in sign_flip(evidence.source, blocks)
+    ]
 
 
 class _Split:
     """One division of z into U and W, each whitened within groups."""
 
     def __init__(self, evidence: Evidence, inside: Matrix, outside: Matrix) -> None:
-        frames = group_frames(evidence.scale, evidence.pool)
-        self.n, self.groups = evidence.source.n, len(frames.mean)
         self.orders, self.detrend, self.mixed = evidence.orders, evidence.detrend, evidence.mixed
-        self.u_map = frames.leading(inside)
-        self.w_map = frames.trailing(outside, whiten=True)
-        self.common_map = frames.trailing(outside, whiten=False)
-        self.reduction = None
-        if evidence.cross is not None:
-            self.reduction = np.linalg.svd(evidence.cross @ inside).U[:, inside.shape[1] :]
+        self.damp = evidence.damp
+        self.u_map, self.w_map = inside[None], outside[None]
+        if (frames := evidence.frames) is not None:
+            self.u_map, self.w_map = frames.leading(inside), frames.trailing(outside, whiten=True)
+            self.common_map = frames.trailing(outside, whiten=False)
+        self.reduction, self.iterated = None, evidence.hessian is not None
+        if (cross := evidence.cross) is not None:
+            if evidence.hessian is not None:
+                cross = np.vstack([cross, inside.T @ evidence.hessian])
+            self.reduction = np.linalg.svd(cross @ inside).U[:, inside.shape[1] :]
 
     def dimension_blocks(self, z: Matrix, f: Matrix, group: Codes | None) -> list[Block]:
         u, w = by_group(z, group, self.u_map), by_group(z, group, self.w_map)
-        linear = [u, w] if self.detrend else [u]
-        blocks = []
+        blocks, top = [], self.orders[-1]
         if self.orders[0] == 1:
-            e = f if self.reduction is None else f @ self.reduction
-            if e.shape[1]:
-                t = w if group is None else by_group(z, group, self.common_map)
-                blocks.append(Block(e, t, Hermite(1), self._controls([u], group)))
-        if self.orders[-1] > 1:
-            curves = _curves(u, self.n // self.groups) if K["flex"] else []
-            smooth = self._controls([*linear, *_radial(u), *curves], group)
-            for order in self.orders:
-                if order > 1:
-                    blocks += _blocks(f, w, order, smooth)
-        if self.mixed and u.shape[1]:
-            top = self.orders[-1]
-            for order in range(1, top):
-                blocks += _blocks(_times(f, u, top - order), w, order, smooth)
+            # An error in U cancels here only with linear controls, and the groups on one scale.
+            e = np.hstack([f, f * u]) if self.iterated else f
+            e = e if self.reduction is None else e @ self.reduction
+            t = w if group is None else by_group(z, group, self.common_map)
+            blocks += [Block(e, t, Hermite(1), self._controls([u], group))] if e.shape[1] else []
+        # Tempered cubes hold a little of W itself, which must not count at their order.
+        controls = self._controls([u, *_radial(u), *[w] * (self.detrend or top > 2)], group)
+        if self.damp:
+            f = f / _length(u)
+        for order in self.orders:
+            blocks += _blocks(f, w, order, controls) if order > 1 else []
+        for order in range(1, top if self.mixed and u.shape[1] else 1):
+            blocks += _blocks(_times(f, u, top - order), w, order, controls)
         return blocks
 
     def coordinate_blocks(self, z: Matrix, f: Matrix, group: Codes | None) -> list[Block]:
@@ -125,50 +179,44 @@ class _Split:
         controls = np.concatenate([np.ones((1, len(columns[0]))), *(c.T for c in columns)])
         if group is None:
             return controls.T
-        member = group == np.arange(self.groups)[:, None]
+        member = group == np.arange(len(self.u_map))[:, None]
         return (member[:, None] * controls).reshape(-1, len(group)).T
 
 
 def _blocks(e: Matrix, w: Matrix, order: int, controls: Matrix) -> list[Block]:
-    """The block of one order. Order 2 is split in two, into the shape of W and its length.
+    """The block of one order. Order 2 is split in two: the shape of W, and its length.
 
     With heavy elliptical tails the length of W grows with that of U, and a few long rows dominate.
     The shape is free of both once W is projected towards the sphere, and the log of the length is
-    left with a smooth trend in |U|, which the controls remove.
+    left with a smooth trend in |U|, which the controls remove. Both depend on W alone, so they
+    also stay valid when W is independent of U, whatever its law.
     """
     if order != 2:
-        return [Block(e, w, Hermite(order), controls)]
-    length = squared_norms(w)[:, None] + K["temper"]
+        return [Block(e, w if order == 1 else _temper(w), Hermite(order), controls)]
+    length = 1 + squared_norms(w)[:, None]
     radial = Block(e, np.log(length), Hermite(1), controls)
     if w.shape[1] == 1:
         return [radial]
     return [Block(e, w / np.sqrt(length), Traceless(), controls), radial]
 
 
+def _temper(w: Matrix) -> Matrix:
+    """Shorten the longest rows, so that high powers stay bounded. Usual rows keep their length."""
+    return w * np.sqrt(4 / (2 + _length(w)))
+
+
 def _times(f: Matrix, u: Matrix, order: int) -> Matrix:
     """Each feature of the response times each Hermite feature of U."""
     if order == 0:
         return f
-    return (f.T[:, None] * Hermite(order).explicit(u)).reshape(-1, len(f)).T
+    return (f.T[:, None] * Hermite(order).explicit(_temper(u))).reshape(-1, len(f)).T
 
 
 def _radial(u: Matrix) -> list[Matrix]:
     """Smooth functions of |U|."""
-    if not u.shape[1]:
-        return []
-    length = 1 + squared_norms(u)[:, None] / (u.shape[1] + 2)
-    return [np.log(length), 1 / length]
+    length = _length(u)
+    return [np.log(length), 1 / length] if u.shape[1] else []
 
 
-def _curves(u: Matrix, n: int) -> list[Matrix]:
-    """Bounded polynomials in each column of U, and their products, as far as n rows can afford."""
-    m = u.shape[1]
-    if not m:
-        return []
-    t = np.tanh(0.7 * u)
-    curves = [t]
-    for _ in range(min(K["degree"], n // (20 * m)) - 1):
-        curves.append(curves[-1] * t)
-    if 20 * m * m <= n:
-        curves += [t[:, :j] * t[:, j : j + 1] for j in range(1, m)]
-    return curves
+def _length(u: Matrix) -> Matrix:
+    return 1 + squared_norms(u)[:, None] / (u.shape[1] + 2)

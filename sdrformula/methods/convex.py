@@ -1,7 +1,7 @@
 """Convex concepts (Vempala 2010): the directions in which one class is confined."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -17,8 +17,9 @@ from sdrformula.core.source import Source
 from sdrformula.core.standardize import standardize
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError, SDRError, warn
+from sdrformula.methods import blocks
 from sdrformula.methods.base import KernelMethod, Measured, check_marginal, spectrum
-from sdrformula.methods.blocks import Evidence, coordinate_pvalues, dimension_pvalues
+from sdrformula.methods.blocks import Evidence
 
 
 class _Positives(NamedTuple):
@@ -70,9 +71,7 @@ class Convex(KernelMethod):
                 weights * codes,
             )
         elif self.positive is not None:
-            raise SDRError(
-                "positive= needs a response; with a one-sided formula all rows are positive."
-            )
+            raise SDRError("positive= needs a response: without one, every row is positive.")
         else:
             scale, _ = standardize(source)
             root = np.linalg.inv(scale.whiten[scale.kept])
@@ -129,8 +128,8 @@ class Convex(KernelMethod):
         tests = [_normal_test(m, vectors[:, :0], vectors[:, j:]) for j in range(count)]
         if m.value is None:
             return tests
-        pvalues = dimension_pvalues(_evidence(fit), vectors, count)
-        return [Test(t.statistic, t.df, pvalue) for t, pvalue in zip(tests, pvalues, strict=True)]
+        flips = blocks.dimension_tests(fit, _evidence(fit), count)
+        return list(map(_with_statistic, flips, tests))
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         check_marginal(self, d)
@@ -138,8 +137,12 @@ class Convex(KernelMethod):
         tests = [_normal_test(m, *spectrum(fit).scale.split(contrast)) for contrast in contrasts]
         if m.value is None:
             return tests
-        pvalues = coordinate_pvalues(_evidence(fit)._replace(mixed=True), contrasts)
-        return [Test(t.statistic, t.df, pvalue) for t, pvalue in zip(tests, pvalues, strict=True)]
+        flips = blocks.coordinate_tests(_evidence(fit)._replace(mixed=True), contrasts)
+        return list(map(_with_statistic, flips, tests))
+
+
+def _with_statistic(test: Test, normal: Test) -> Test:
+    return replace(test, statistic=normal.statistic, df=normal.df)
 
 
 def _positives(fit: Fit) -> _Positives:

@@ -1,20 +1,17 @@
 """Iterative Hessian transformation (Cook and Li 2002)."""
 
-from dataclasses import dataclass
-from math import nan
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sdrformula.core.batch import Batch
 from sdrformula.core.fit import Fit
-from sdrformula.core.hermite import Hermite
 from sdrformula.core.hypothesis import Test
-from sdrformula.core.signflip import Block, sign_flip
 from sdrformula.core.source import Source
 from sdrformula.core.types import Matrix
 from sdrformula.errors import DataError
-from sdrformula.methods import responses
+from sdrformula.methods import blocks, responses
 from sdrformula.methods.base import spectrum
+from sdrformula.methods.blocks import Evidence
 from sdrformula.methods.stein import Stein, SteinMoments, stein_moments
 
 
@@ -45,24 +42,10 @@ class IHT(Stein):
         return krylov.T @ krylov
 
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
-        """m directions U suffice if they hold b and HU: if y and y·U are uncorrelated with the rest."""
-        estimate, moments = spectrum(fit), stein_moments(fit)
-        (source, scale, y, _), vectors = moments.sums, estimate.vectors
-        cross = np.vstack([moments.cross @ vectors, moments.sums.tensors(2, vectors)[0]])
-        # Of the m + 1 features, m were used up in fitting U.
-        spare = [np.linalg.svd(cross[: m + 1, :m]).U[:, m:] for m in range(count)]
-
-        def blocks(rows: Batch) -> list[Block]:
-            terms = np.hstack([np.ones((rows.n, 1)), scale.z(rows.x, vectors)])
-            return [
-                Block(
-                    y(rows) * (terms[:, : m + 1] @ mix),
-                    terms[:, m + 1 :],
-                    Hermite(1),
-                    terms[:, : m + 1],
-                )
-                for m, mix in enumerate(spare)
-            ]
-
+        """U suffices if it holds b and HU: if y and y·U are uncorrelated with the rest of z."""
+        estimate, m = spectrum(fit), stein_moments(fit)
+        source, scale, y, _ = m.sums
+        evidence = Evidence(source, scale, y, (1,), m.cross, hessian=m.sums.tensors(2)[0])
+        tests = blocks.dimension_tests(fit, evidence, count)
         tails = source.n * np.cumsum(estimate.strength[::-1])[::-1]
-        return [Test(float(tails[m]), nan, p) for m, p in enumerate(sign_flip(source, blocks))]
+        return [replace(test, statistic=float(tails[j])) for j, test in enumerate(tests)]

@@ -1,24 +1,26 @@
-"""What SAVE, SAT and directional regression share: sign-flip tests on the slice indicators."""
+"""What SAVE, SAT and directional regression share: sign-flip tests on features of the slices."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import factorial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.cumulants import SliceMoments
 from sdrformula.core.fit import Fit
 from sdrformula.core.hypothesis import Test
-from sdrformula.core.partial import group_frames
+from sdrformula.core.partial import GroupFrames, group_frames
 from sdrformula.core.tensors import distinct_entries
-from sdrformula.core.types import Matrix
+from sdrformula.core.types import Matrix, Vector
+from sdrformula.methods import blocks
 from sdrformula.methods.base import SlicedMethod, check_marginal, sliced_source, spectrum
-from sdrformula.methods.blocks import Evidence, coordinate_pvalues, dimension_pvalues
+from sdrformula.methods.blocks import Evidence
 
 
-class _Indicators(NamedTuple):
+class _SliceFeatures(NamedTuple):
     """Column h is the features of a row in slice h."""
 
     table: Matrix
@@ -39,39 +41,63 @@ class InverseCumulant(SlicedMethod):
 
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         vectors = spectrum(fit).vectors
-        pvalues = dimension_pvalues(self._evidence(fit), vectors, count)
-        return [self._test(fit, vectors[:, m:], pvalue) for m, pvalue in enumerate(pvalues)]
+        tests = blocks.dimension_tests(fit, self._evidence(fit), count)
+        return [self._with_statistic(fit, vectors[:, m:], test) for m, test in enumerate(tests)]
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         check_marginal(self, d)
         scale = spectrum(fit).scale
-        pvalues = zip(contrasts, coordinate_pvalues(self._evidence(fit), contrasts), strict=True)
-        return [self._test(fit, scale.split(contrast)[1], pvalue) for contrast, pvalue in pvalues]
+        tests = zip(contrasts, blocks.coordinate_tests(self._evidence(fit), contrasts), strict=True)
+        return [self._with_statistic(fit, scale.split(c)[1], test) for c, test in tests]
+
+    def _frames(self, fit: Fit) -> GroupFrames | None:
+        scale = spectrum(fit).scale
+        return None if scale.groups is None else group_frames(scale, getattr(self, "pool", False))
 
     def _evidence(self, fit: Fit) -> Evidence:
-        estimate, m = spectrum(fit), _moments(fit)
-        root = np.sqrt(m.share)
+        m = _moments(fit)
+        table = _contrasts(fit, m.share)
         return Evidence(
             sliced_source(fit),
-            estimate.scale,
-            _Indicators(np.diag(1 / root)),
+            spectrum(fit).scale,
+            _SliceFeatures(table),
             self.tested_orders,
-            cross=root[:, None] * m.cumulant(1),
-            pool=getattr(self, "pool", False),
+            cross=(table * m.share) @ m.cumulant(1),
+            frames=self._frames(fit),
         )
 
-    def _test(self, fit: Fit, outside: Matrix, pvalue: float) -> Test:
-        """The record, with the normal-theory statistic on the span of `outside`."""
-        estimate, pool = spectrum(fit), getattr(self, "pool", False)
-        slices, basis = estimate.slices, outside
+    def _with_statistic(self, fit: Fit, outside: Matrix, test: Test) -> Test:
+        """Add the normal-theory statistic on the span of `outside`."""
+        slices, basis = fit.estimate.slices, outside
         assert slices is not None
-        if slices.group is not None:  # whiten within each group
-            frames = group_frames(estimate.scale, pool)
+        if (frames := self._frames(fit)) is not None:  # whiten within each group
             basis = (frames.covariance @ frames.trailing(outside, whiten=True))[slices.group]
         statistic = fit.source.n * _moments(fit).norm(self.order, basis) / factorial(self.order)
         # Whitening ties the slices' covariances together, but not their third moments.
-        free = slices.count if self.order == 3 else slices.count - 1 if pool else slices.contrasts
-        return Test(statistic, free * distinct_entries(outside.shape[1], self.order), pvalue)
+        ties = 0 if self.order == 3 else slices.count - slices.contrasts
+        free = slices.count - (1 if getattr(self, "pool", False) else ties)
+        df = free * distinct_entries(outside.shape[1], self.order)
+        return replace(test, statistic=statistic, df=df)
+
+
+def _contrasts(fit: Fit, share: Vector) -> Matrix:
+    """The features of each slice, (K, h).
+
+    Slices of one ordered response differ smoothly, so slow cosines across them gain much power
+    over their indicators, and a tiny last slice cannot dominate.
+    """
+    responses, slices = fit.source.schema.responses, fit.estimate.slices
+    assert slices is not None
+    unordered = len(responses) > 1 or (responses[0].levels and not responses[0].ordered)
+    if unordered or fit.source.head().labels is not None:
+        return np.diag(1 / np.sqrt(share))
+    group = np.zeros(slices.count, dtype=int) if slices.group is None else slices.group
+    tables = []
+    for within in np.split(share, np.flatnonzero(np.diff(group)) + 1):
+        middle = (within.cumsum() - within / 2) / within.sum()
+        j = np.arange(1, min(len(within), 7))[:, None]
+        tables.append(np.cos(np.pi * j * middle) / (j**0.75 * np.sqrt(within.sum())))
+    return block_diag(*tables)
 
 
 def _moments(fit: Fit) -> SliceMoments:

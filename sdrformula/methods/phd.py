@@ -12,8 +12,9 @@ from sdrformula.core.sandwich import Part, sandwich_laws
 from sdrformula.core.stein import Features, SteinSums
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
+from sdrformula.methods import blocks
 from sdrformula.methods.base import spectrum
-from sdrformula.methods.blocks import Evidence, dimension_pvalues
+from sdrformula.methods.blocks import Evidence
 from sdrformula.methods.stein import (
     Stein,
     SteinMoments,
@@ -64,11 +65,11 @@ class PHDY(Stein):
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         estimate, m, n = spectrum(fit), stein_moments(fit), fit.source.n
         variance = mean_square(self._sums(m)) * n / (n - 1)
-        tests = []
-        for j, pvalue in enumerate(dimension_pvalues(self.evidence(m), estimate.vectors, count)):
+        tests = blocks.dimension_tests(fit, self.evidence(m), count)
+        for j, test in enumerate(tests):
             trailing = estimate.eigenvalues[j:]
             statistic = float(n * trailing @ trailing / (2 * variance))
-            tests.append(Test(statistic, distinct_entries(len(trailing), 2), pvalue))
+            tests[j] = replace(test, statistic=statistic, df=distinct_entries(len(trailing), 2))
         if fit.source.head().weights is not None:
             return tests
         return self._with_dr_columns(fit, tests, variance)

@@ -1,6 +1,7 @@
 """Principal Hessian directions from a fitted quadratic (Li 1992), and the F test of its rank."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import nan
 
 import numpy as np
 from scipy import special
@@ -17,8 +18,9 @@ from sdrformula.core.stein import SteinSums
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError
+from sdrformula.methods import blocks
 from sdrformula.methods.base import Measured, spectrum
-from sdrformula.methods.blocks import Evidence, dimension_pvalues
+from sdrformula.methods.blocks import Evidence
 from sdrformula.methods.stein import Stein, SteinMoments, response_variance, stein_moments
 
 
@@ -70,11 +72,12 @@ class PHDQ(Stein):
         df = [distinct_entries(scale.p - j, 2) for j in range(count)]
         statistics = [float(effects[-k:] @ effects[-k:] / k / (error / left)) for k in df]
         if source.head().weights is None:
-            pvalues = special.fdtrc(df, left, statistics).tolist()
+            tests = [Test(nan, nan, float(p)) for p in special.fdtrc(df, left, statistics)]
         else:  # an F test would take the weights for inverse variances
             evidence = Evidence(source, scale, y, (2,), detrend=True)
-            pvalues = dimension_pvalues(evidence, vectors, count)
-        return [Test(*row) for row in zip(statistics, df, pvalues, strict=True)]
+            tests = blocks.dimension_tests(fit, evidence, count)
+        rows = zip(tests, statistics, df, strict=True)
+        return [replace(test, statistic=statistic, df=k) for test, statistic, k in rows]
 
 
 def _design(z: Matrix) -> Matrix:

@@ -1,11 +1,12 @@
-"""Stein's lemma as an estimator: for normal z, E[F(y) H_r(z)] is the mean r-th derivative of E(F | z).
+"""Stein's lemma as an estimator.
 
-Every derivative lies in the subspace, so any order r and any transform F of the response give an
-estimator. The classes here choose the two.
+For normal z, E[F(y) H_r(z)] is the mean r-th derivative of E(F | z), and every derivative lies in
+the subspace. So any order r and any transform F of the response give an estimator; the classes here
+choose the two.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import factorial
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from sdrformula.core.stein import SteinSums, use_pairs
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError, check_count
-from sdrformula.methods import responses
+from sdrformula.methods import blocks, responses
 from sdrformula.methods.base import (
     KernelMethod,
     Measured,
@@ -27,7 +28,7 @@ from sdrformula.methods.base import (
     check_marginal,
     spectrum,
 )
-from sdrformula.methods.blocks import Evidence, coordinate_pvalues, dimension_pvalues
+from sdrformula.methods.blocks import Evidence
 from sdrformula.methods.responses import Residual, Response
 
 
@@ -81,37 +82,36 @@ class Stein(KernelMethod):
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         m, vectors = stein_moments(fit), spectrum(fit).vectors
         evidence = self.evidence(m)
-        pvalues = dimension_pvalues(evidence, vectors, count)
-        return self._records(m, evidence, vectors, pvalues)
+        tests = blocks.dimension_tests(fit, evidence, count)
+        return _with_statistics(m, evidence, vectors, tests)
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         check_marginal(self, d)
         m = stein_moments(fit)
         evidence = Evidence(m.sums.source, m.sums.scale, m.sums.features, self.orders, mixed=True)
-        return [
-            self._records(m, evidence, m.sums.scale.split(contrast)[1], [pvalue])[0]
-            for contrast, pvalue in zip(
-                contrasts, coordinate_pvalues(evidence, contrasts), strict=True
-            )
-        ]
+        tests = zip(contrasts, blocks.coordinate_tests(evidence, contrasts), strict=True)
+        return [_with_statistics(m, evidence, m.sums.scale.split(c)[1], [t])[0] for c, t in tests]
 
-    def _records(
-        self, m: SteinMoments, evidence: Evidence, basis: Matrix, pvalues: list[float]
-    ) -> list[Test]:
-        """Add the normal-theory statistics. Test j is on the columns of `basis` from j on."""
+
+def _with_statistics(
+    m: SteinMoments, evidence: Evidence, basis: Matrix, tests: list[Test]
+) -> list[Test]:
+    """Add n‖T‖²/r! for whitened features. Test j is on the columns of `basis` from j on."""
+    if evidence.detrend:
+        sums = m.residual()
+        variance = mean_square(sums)
+    else:
         source, features, k = responses.whitened(m.response)
-        sums, count = SteinSums(source, m.sums.scale, features, k), len(pvalues)
-        statistics, df = np.zeros(count), np.zeros(count)
-        if evidence.detrend:  # F is then one column, which loses its trend and so some variance
-            sums = m.residual()
-        for order in self.orders:
-            statistics += np.array(sums.trailing_norms(order, basis, count)) / factorial(order)
-            free = k - np.arange(count) if evidence.cross is not None else k
-            df += free * np.array(
-                [distinct_entries(basis.shape[1] - j, order) for j in range(count)]
-            )
-        statistics *= source.n / (mean_square(sums) if evidence.detrend else 1)
-        return [Test(*row) for row in zip(statistics.tolist(), df.tolist(), pvalues, strict=True)]
+        sums, variance = SteinSums(source, m.sums.scale, features, k), 1.0
+    nulls = np.arange(len(tests))
+    free = sums.k - nulls if evidence.cross is not None else sums.k
+    statistics, df = np.zeros(len(tests)), np.zeros(len(tests), dtype=int)
+    for order in evidence.orders:
+        norms = np.array(sums.trailing_norms(order, basis, len(tests)))
+        statistics += sums.source.n * norms / (factorial(order) * variance)
+        df += free * np.array([distinct_entries(basis.shape[1] - j, order) for j in nulls])
+    rows = zip(tests, statistics.tolist(), df.tolist(), strict=True)
+    return [replace(test, statistic=statistic, df=df) for test, statistic, df in rows]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -242,6 +242,9 @@ class Moment(CF):
 
     def response(self, source: Source) -> Response:
         return responses.powers(source, self.k)
+
+    def evidence(self, m: SteinMoments) -> Evidence:
+        return super().evidence(m)._replace(damp=True)
 
 
 def stein_moments(fit: Fit) -> SteinMoments:

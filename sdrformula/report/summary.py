@@ -95,7 +95,7 @@ def _verdict(tests: pd.DataFrame, rank: int) -> list[str]:
             f"Act on pvalue, which holds its level without normal predictors; {', '.join(others)} "
             f"{are} for comparison with R's dr."
         )
-    return lines
+    return [*lines, *tests.attrs["notes"]]
 
 
 def _count(n: int, noun: str) -> str:
