@@ -26,8 +26,9 @@ def in_arrow(frame, rows):
 
 
 def assert_same_fit(found, expected):
-    rounding = 1e-12 * expected.eigenvalues.abs().max()  # for those that are zero in theory
-    assert_allclose(found.eigenvalues, expected.eigenvalues, rtol=1e-9, atol=rounding)
+    if expected.eigenvalues is not None:  # IRE has none
+        rounding = 1e-12 * expected.eigenvalues.abs().max()  # for those that are zero in theory
+        assert_allclose(found.eigenvalues, expected.eigenvalues, rtol=1e-9, atol=rounding)
     pd.testing.assert_frame_equal(found.basis(1), expected.basis(1), rtol=1e-9, atol=1e-9)
 
 
