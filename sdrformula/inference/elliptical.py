@@ -1,0 +1,80 @@
+"""Weights that make the predictors nearly normal (Cook and Nachtsheim 1994).
+
+Points are drawn from a normal law with the robust centre and scatter of the predictors, and each
+votes for the row nearest to it.
+"""
+
+import warnings
+
+import numpy as np
+
+from sdrformula.core.blocks import tiles
+from sdrformula.core.limits import check_work
+from sdrformula.core.source import Source
+from sdrformula.core.standardize import standardize
+from sdrformula.core.types import Matrix, Vector
+from sdrformula.errors import DataError
+
+SCATTER_ROWS = 10_000  # a sample this large gives the scatter to about 1%
+TREE_COLUMNS = 8  # with more, a k-d tree is slower than comparing every pair
+VOTES_AT_ONCE = 2**16
+
+
+def voronoi_weights(source: Source, sigma: float, votes: int, rng: np.random.Generator) -> Vector:
+    """n times each row's share of the votes. Equal rows share theirs."""
+    x, n = source.rows("elliptical_weights").x, source.n
+    if n <= 2 * x.shape[1]:
+        raise DataError(
+            f"There are {n} rows for {x.shape[1]} columns, and a robust scatter needs more than "
+            "twice as many rows as columns."
+        )
+    kept = standardize(source)[0].kept  # the other columns add nothing to any distance
+    if len(kept) > TREE_COLUMNS:
+        work = 2.0 * votes * n * len(kept)
+        check_work(f"{votes} votes among {n} rows", work, "Lower nsamples, or use fewer rows.")
+    x = x[:, kept]
+    distinct, which, copies = np.unique(x, axis=0, return_inverse=True, return_counts=True)
+    centre, whiten = _robust_scale(x, [source.schema.columns[j] for j in kept], rng)
+    tally = _tally((distinct - centre) @ whiten / sigma, votes, rng)
+    return np.asarray((n * tally / (votes * copies))[which.ravel()])
+
+
+def _robust_scale(x: Matrix, names: list[str], rng: np.random.Generator) -> tuple[Vector, Matrix]:
+    """The centre and a whitening matrix, from the reweighted minimum covariance determinant."""
+    from sklearn.covariance import MinCovDet
+
+    if len(x) > (most := max(SCATTER_ROWS, 20 * x.shape[1])):
+        x = rng.choice(x, most, replace=False)
+    # MinCovDet's tolerances are absolute, so it gets columns of a typical size of 1.
+    median = np.median(x, axis=0)
+    spread = np.median(np.abs(x - median), axis=0)
+    if spread.all():
+        with warnings.catch_warnings(action="ignore"):  # of singular scatter, refused below
+            mcd = MinCovDet(random_state=int(rng.integers(2**32))).fit((x - median) / spread)
+        values, vectors = np.linalg.eigh(mcd.covariance_)
+        if values[0] > 1e-13 * values[-1]:
+            return median + spread * mcd.location_, vectors / np.sqrt(values) / spread[:, None]
+        spread = np.ptp(x[mcd.support_], axis=0)
+    problem = (
+        "half the rows or more satisfy a linear equation in the predictors"
+        if spread.all()
+        else f"the column {names[spread.argmin()]!r} takes one value in about half the rows or more"
+    )
+    raise DataError(
+        f"The robust scatter is singular: {problem}. No weights can make that elliptical, so "
+        "give the continuous predictors only."
+    )
+
+
+def _tally(z: Matrix, votes: int, rng: np.random.Generator) -> Vector:
+    """How many of `votes` standard normal points are nearest to each row of z."""
+    from sklearn.neighbors import NearestNeighbors
+
+    n, p = z.shape
+    algorithm = "kd_tree" if p <= TREE_COLUMNS and n > 2000 else "brute"
+    search = NearestNeighbors(n_neighbors=1, algorithm=algorithm).fit(z)
+    tally = np.zeros(n)
+    for run in tiles(votes, VOTES_AT_ONCE):
+        points = rng.standard_normal((run.stop - run.start, p))
+        tally += np.bincount(search.kneighbors(points, return_distance=False)[:, 0], minlength=n)
+    return tally

@@ -1,0 +1,225 @@
+"""Refit a method on many altered copies of its rows: the engine of every resampling procedure.
+
+A procedure says how to `draw` copies and what to `read` from each refit. Methods that can take a
+whole stack of copies get them a few megabytes at a time; the others are refitted one by one.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sdrformula.core.batch import Batch, Schema
+from sdrformula.core.cells import indicator
+from sdrformula.core.fit import Estimate, Fit, Method, Spectrum
+from sdrformula.core.source import MemorySource
+from sdrformula.core.support import fit_method
+from sdrformula.core.types import Codes, Matrix, Seed, Tensor
+from sdrformula.errors import DataError, SDRError, UnsupportedError, warn
+from sdrformula.inference.progress import Advance
+
+# A stack fills a core's cache; but copies share the cost of slicing y, so large ones go in eights.
+CACHED_VALUES, LEAST_COPIES, MOST_VALUES = 2**17, 8, 2**21
+MOST_STACKED = 40  # columns or slices; past that, the arithmetic outweighs the cost of a call
+
+Draw = Callable[[int], Batch]
+"""Makes b copies: x is (b, n, p), and weights are None, (n,) or (b, n) with mean 1."""
+
+Read = Callable[[Estimate, Batch], Tensor]
+"""Takes numbers from a refit and its rows, which may both be stacked."""
+
+
+class Refits(NamedTuple):
+    """What was read from each refit that succeeded, which ones those are, and why others failed."""
+
+    values: Tensor
+    positions: Codes
+    failed: list[str]
+
+    @property
+    def usable(self) -> bool:
+        """Whether most refits succeeded."""
+        return len(self.values) > len(self.failed)
+
+    def check(self, outcome: str, essential: bool = True) -> None:
+        """Warn of any failure, saying its `outcome`; refuse if most `essential` refits failed."""
+        if not self.failed:
+            return
+        count, why = len(self.failed), self.failed[0]
+        what = f"{count} of {count + len(self.values)} resamples could not be fitted"
+        if essential and not self.usable:
+            raise DataError(f"{what}. In the first: {why}")
+        warn(f"{what}, and {outcome}. In the first: {why}")
+
+
+class Resampler:
+    """The rows of a fit, ready to be altered and refitted. A refit must show `d` directions.
+
+    Attributes
+    ----------
+    rows : Batch
+        With the kept columns only, centred within groups, and standardised if the method stacks.
+    """
+
+    def __init__(self, fit: Fit, purpose: str, d: int = 1) -> None:
+        self.fit, self.purpose, self.d = fit, purpose, d
+        rows, scale = fit.source.rows(purpose), fit.estimate.scale
+        x = rows.x[:, scale.kept] - scale.mean[scale.kept]
+        if rows.group is not None:
+            member = indicator(rows.group, len(fit.source.schema.groups))
+            means = (member @ rows.weigh(x)) / (member @ rows.weigh(np.ones((rows.n, 1))))
+            x -= means[rows.group]
+        self._whiten: Matrix | None = None
+        self._slices = 1 if fit.estimate.slices is None else fit.estimate.slices.count
+        small = max(scale.p, self._slices) <= MOST_STACKED
+        if small and isinstance(fit.estimate, Spectrum) and _stacks(fit.method):
+            self._whiten = fit.estimate.scale.whiten[scale.kept]
+            x = x @ self._whiten
+        self.rows = rows.with_x(np.ascontiguousarray(x))
+
+    def basis(self, d: int) -> Matrix:
+        """The fit's own first `d` directions, for the columns of `rows`."""
+        estimate = self.fit.estimate
+        if self._whiten is not None:
+            assert isinstance(estimate, Spectrum)
+            return estimate.vectors[:, :d]
+        return estimate.basis(d)[estimate.scale.kept]
+
+    def to_x(self, basis: Tensor) -> Tensor:
+        """Directions for the columns of `rows`, as directions for the user's columns."""
+        return basis if self._whiten is None else self._whiten @ basis
+
+    def bootstrap(self, *stages: np.random.Generator) -> Draw:
+        """Draws rows with replacement within each group, as weights on the rows that there are.
+
+        With a second generator, each copy is a resample of the resample that the first one draws.
+        """
+        rows, n = self.rows, self.rows.n
+        members = group_members(rows)
+        order, sizes = np.concatenate(members), np.array([len(own) for own in members])
+        size, start = sizes.repeat(sizes), (sizes.cumsum() - sizes).repeat(sizes)
+
+        def draw(b: int) -> Batch:
+            picks = order + n * np.arange(b)[:, None]
+            for rng in stages:
+                # One run of uniform numbers, so that no copy depends on the height of its stack.
+                chosen = start + (rng.random((b, n)) * size).astype(np.intp)
+                picks = np.take_along_axis(picks, chosen, axis=1)
+            counts = np.bincount(picks.ravel(), minlength=b * n).reshape(b, n).astype(float)
+            if rows.weights is not None:
+                counts *= rows.weights
+                counts /= counts.mean(axis=1, keepdims=True)
+            return rows._replace(x=np.broadcast_to(rows.x, (b, *rows.x.shape)), weights=counts)
+
+        return draw
+
+    def run(self, count: int, draw: Draw, read: Read, advance: Advance, extra: int = 0) -> Refits:
+        """Refit on `count` copies of the rows, which have `extra` more columns."""
+        schema, (n, p) = self.fit.source.schema, self.rows.x.shape
+        names = [schema.columns[j] for j in self.fit.estimate.scale.kept]
+        schema = schema._replace(columns=(*names, *(f"noise {j + 1}" for j in range(extra))))
+        height = 1
+        if self._whiten is not None:
+            size = (p + extra) * (n + (p + extra) * self._slices)
+            height = max(1, CACHED_VALUES // size, min(LEAST_COPIES, MOST_VALUES // size))
+        results: list[Tensor | str] = []
+        for start in range(0, count, height):
+            copies = draw(min(height, count - start))
+            results += self._refit(copies, schema, read)
+            advance(len(copies.x))
+        positions = np.flatnonzero([not isinstance(result, str) for result in results])
+        failed = [result for result in results if isinstance(result, str)]
+        return Refits(np.array([results[i] for i in positions]), positions, failed)
+
+    def _refit(self, copies: Batch, schema: Schema, read: Read) -> list[Tensor | str]:
+        """For each copy, what `read` gives, or the reason why the fit failed."""
+        each = range(len(copies.x))
+        if self._whiten is not None:
+            try:
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    stack = self.fit.method.fit(MemorySource(copies, schema), self.fit.numdir)
+                    values, sound = read(stack, copies), _sound(stack, self.d)
+            except np.linalg.LinAlgError:
+                pass  # one degenerate copy stops the whole stack, so find it below
+            else:
+                return [
+                    values[i] if sound[i] else self._refit_one(copies, i, schema, read)
+                    for i in each
+                ]
+        return [self._refit_one(copies, i, schema, read) for i in each]
+
+    def _refit_one(self, copies: Batch, i: int, schema: Schema, read: Read) -> Tensor | str:
+        method, rows = self.fit.method, copies.with_x(copies.x[i])
+        if rows.weights is not None and rows.weights.ndim > 1:
+            weights = rows.weights[i]
+            if method.support.weights:
+                rows = rows._replace(weights=weights).take(weights > 0)
+                schema = schema._replace(weighted=True)
+            else:  # then the weights are a bootstrap's counts
+                repeats = np.arange(rows.n).repeat(weights.astype(np.intp))
+                rows = rows._replace(weights=None).take(repeats)
+        try:
+            refit = fit_method(method, MemorySource(rows, schema), self.fit.numdir)
+            kept = refit.estimate.scale.kept
+            if len(kept) < len(schema.columns):
+                lost = np.setdiff1d(np.arange(len(schema.columns)), kept)[0]
+                return (
+                    f"The column {schema.columns[lost]!r} is constant or aliased. Merge rare "
+                    "levels, or drop it."
+                )
+            if refit.estimate.rank < self.d:
+                return f"A class or value of y is lost, so there are not {self.d} directions."
+            return read(refit.estimate, refit.source.rows(self.purpose))
+        except (DataError, np.linalg.LinAlgError) as error:
+            return str(error)
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    """The generator for the user's `rng`."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise SDRError(
+            f"rng must be a non-negative whole number or a numpy Generator, not {rng!r}."
+        ) from None
+
+
+def check_level(option: str, value: object) -> None:
+    """Refuse a `value` that is not strictly between 0 and 1."""
+    if not isinstance(value, float | np.floating) or not 0 < value < 1:
+        raise SDRError(f"{option} must be a number between 0 and 1, such as 0.05, not {value!r}.")
+
+
+def group_members(rows: Batch) -> list[Codes]:
+    """The positions of each group's rows; without groups, of all the rows."""
+    if rows.group is None:
+        return [np.arange(rows.n)]
+    return np.split(np.argsort(rows.group, kind="stable"), np.bincount(rows.group).cumsum()[:-1])
+
+
+def spectrum(fit: Fit, purpose: str) -> Spectrum:
+    """The estimate, for a procedure that needs eigenvalues."""
+    if not isinstance(fit.estimate, Spectrum):
+        raise UnsupportedError(
+            f'{purpose} needs the eigenvalues of a kernel, and method="{fit.method.name}" has '
+            'none. Use select_dimension(), with by="cv" if need be.'
+        )
+    return fit.estimate
+
+
+def _stacks(method: Method) -> bool:
+    """Whether the method stacks. A user's subclass, with a kernel of its own, must say so anew."""
+    kind = type(method)
+    promiser = next(base for base in kind.__mro__ if "stacks" in vars(base))
+    return method.stacks and promiser.__module__ == kind.__module__
+
+
+def _sound(stack: Estimate, d: int) -> list[bool]:
+    """Which of the stacked refits had no need of the guards that stacks go without."""
+    assert isinstance(stack, Spectrum)
+    assert stack.scale.covariance is not None
+    sound = stack.scale.covariance.diagonal(axis1=1, axis2=2).min(axis=1) > 0.999  # full rank
+    sound &= np.isfinite(stack.strength[:, 0]) & (stack.strength[:, d - 1] > 1e-12)
+    if stack.scale.groups is not None:
+        sound &= np.linalg.eigvalsh(stack.scale.groups.covariance).min(axis=(1, 2)) > 1e-9
+    return list(sound.tolist())

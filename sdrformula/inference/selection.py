@@ -1,0 +1,96 @@
+"""Choose the dimension by one of five rules."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sdrformula.core.fit import Fit, Spectrum
+from sdrformula.core.hypothesis import TestsDimension
+from sdrformula.core.types import Seed
+from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
+from sdrformula.inference.bic import bic_table
+from sdrformula.inference.crossval import cross_validated_error
+from sdrformula.inference.dimension import dimension_table, first_not_rejected, testable_dimensions
+from sdrformula.inference.ladle import augmentation_table, ladle_table
+from sdrformula.inference.permutation import permutation_table
+from sdrformula.inference.resample import check_level, generator
+
+# The option that each rule takes.
+RULES = {"test": "level", "ladle": "nboot", "augmentation": "nboot", "bic": None, "cv": "folds"}
+
+
+class Choice(NamedTuple):
+    """A dimension, the rule that chose it, and its evidence with a row for each candidate."""
+
+    d: int
+    by: str
+    table: pd.DataFrame
+    level: float | None = None
+    note: str = ""
+
+
+def select(
+    fit: Fit, by: str, level: float | None, nboot: int | None, folds: int | None, rng: Seed
+) -> Choice:
+    """Apply the rule `by`. An option is None unless the user gave it."""
+    check_choice("by", by, RULES)
+    for option, value in {"level": level, "nboot": nboot, "folds": folds}.items():
+        if value is not None and option != RULES[by]:
+            users = " and ".join(f'"{rule}"' for rule, own in RULES.items() if own == option)
+            raise SDRError(f'by="{by}" does not use {option}=, which is for {users}.')
+    random = generator(rng)
+    if by == "test":
+        return _by_tests(fit, level, random)
+    if by == "cv":
+        return _by_prediction(fit, 5 if folds is None else folds, None if rng is None else random)
+    if by == "bic":
+        table = bic_table(fit, testable_dimensions(fit))
+    else:
+        check_count("nboot", nboot := 200 if nboot is None else nboot, 1)
+        table = (ladle_table if by == "ladle" else augmentation_table)(fit, nboot, random)
+    d = int(table["criterion"].argmin())
+    return Choice(d, by, table, note=_limit(fit, d, len(table) - 1, by))
+
+
+def _by_tests(fit: Fit, level: float | None, rng: np.random.Generator) -> Choice:
+    """The first dimension not rejected: by large-sample tests, or failing those by permutation."""
+    if fit.estimate.dimension is not None and not isinstance(fit.method, TestsDimension):
+        return _by_method(fit, fit.estimate.dimension, level)
+    check_level("level", level := 0.05 if level is None else level)
+    try:
+        by, table = "test", dimension_table(fit)
+    except UnsupportedError:
+        if not isinstance(fit.estimate, Spectrum):
+            raise
+        # Enough permutations that a p-value can fall well below the level.
+        by, table = "permutation", permutation_table(fit, max(999, int(10 / level)), rng)
+    d = first_not_rejected(table["pvalue"].tolist(), level)
+    return Choice(d, by, table, level, _limit(fit, d, len(table), by))
+
+
+def _by_method(fit: Fit, d: int, level: float | None) -> Choice:
+    name = f'method="{fit.method.name}"'
+    if level is not None:
+        raise UnsupportedError(f"{name} chooses d without tests, so level= does not apply.")
+    table = pd.DataFrame({"chosen": np.arange(max(d, fit.numdir) + 1) == d}).rename_axis("d")
+    return Choice(d, "method", table, note=f'{name} has no tests. For other evidence, try by="cv".')
+
+
+def _by_prediction(fit: Fit, folds: int, rng: Seed) -> Choice:
+    """The smallest dimension that predicts within a standard error of the best."""
+    most = testable_dimensions(fit)
+    errors = cross_validated_error(fit, range(most + 1), folds, rng)
+    mean, se = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(folds)
+    best = mean.argmin()
+    d = int(np.argmax(mean <= mean[best] + se[best]))
+    table = pd.DataFrame({"error": mean, "se": se}).rename_axis("d")
+    return Choice(d, "cv", table, note=_limit(fit, d, most, "cv"))
+
+
+def _limit(fit: Fit, d: int, most: int, by: str) -> str:
+    """A note for when the rule took its last candidate, and the data could show more."""
+    if d < most or d >= fit.estimate.rank:
+        return ""
+    remedy = 'Try by="test".' if by == "ladle" else "Refit with a larger numdir."
+    return f"This is the largest dimension tried, so the true one may be larger. {remedy}"

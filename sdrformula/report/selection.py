@@ -1,0 +1,96 @@
+"""What `select_dimension` returns: the dimension, the evidence for it, and a plot."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from sdrformula.errors import UnsupportedError
+from sdrformula.report import style
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_RULES = {
+    "test": "sequential tests",
+    "permutation": "sequential permutation tests",
+    "ladle": "the ladle",
+    "augmentation": "predictor augmentation",
+    "bic": "BIC",
+    "cv": "cross-validation",
+    "method": "the method itself",
+}
+SMALLEST_PVALUE = 1e-6  # smaller ones are drawn here, so that they do not squash the rest
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DimensionChoice:
+    """A chosen dimension.
+
+    Attributes
+    ----------
+    d : int
+    by : str
+        The rule that was applied. Where a method has no large-sample test, "test" gives way to
+        "permutation", or to "method" if the method chooses d itself.
+    table : DataFrame
+        The evidence, with a row for each candidate dimension.
+    level : float or None
+        Of the tests.
+    note : str
+        A caution, such as that d is the largest dimension tried; otherwise empty.
+    """
+
+    d: int
+    by: str
+    table: pd.DataFrame
+    level: float | None = None
+    note: str = ""
+
+    def __repr__(self) -> str:
+        return f"{self._title()}\n{self.table}\n{self.note}".rstrip()
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """The evidence against the dimension, with the chosen one marked."""
+        if self.by == "method":
+            raise UnsupportedError(f"There is nothing to plot: {self.note}")
+        figure, ax = style.axes(ax)
+        ax.axvline(self.d, color=style.GREY, linewidth=8, alpha=0.25)
+        if self.level is not None:
+            self._draw_tests(ax, self.level)
+        elif self.by == "cv":
+            error, se = self.table["error"], self.table["se"]
+            ax.errorbar(self.table.index, error, se, color=style.BLUE, marker="o", capsize=3)
+            ax.set_ylabel("Cross-validated error, ± one standard error")
+        else:
+            self._draw_criterion(ax)
+        ax.set_xlabel("Dimension" if self.level is None else "Dimension under the null hypothesis")
+        last = max(self.d, len(self.table) - 1)
+        ax.set_xticks(range(0, last + 1, last // 12 + 1))
+        ax.set_title(self._title())
+        return figure
+
+    def _title(self) -> str:
+        level = "" if self.level is None else f" at {100 * self.level:g}%"
+        return f"d = {self.d}, by {_RULES[self.by]}{level}"
+
+    def _draw_tests(self, ax: "Axes", level: float) -> None:
+        floor = min(SMALLEST_PVALUE, level / 100)
+        pvalues = self.table["pvalue"]
+        ax.semilogy(pvalues.clip(lower=floor), "o-", color=style.BLUE, markevery=pvalues >= floor)
+        if len(tiny := pvalues.index[pvalues < floor]):
+            ax.plot(tiny, [floor] * len(tiny), "v", color=style.BLUE, label=f"below {floor:g}")
+        ax.axhline(level, color=style.RED, linestyle="--", label=f"level {level:g}")
+        ax.set_ylabel("p-value")
+        ax.legend(frameon=False)
+
+    def _draw_criterion(self, ax: "Axes") -> None:
+        ax.plot(self.table["criterion"], "o-", color=style.BLUE, label="sum", zorder=3)
+        ax.set_ylabel("BIC, less its value at 0" if self.by == "bic" else "Criterion")
+        if self.by != "bic":
+            for part, line, colour in zip(
+                ("eigenvalues", "eigenvectors"), ("^--", "s:"), style.PALETTE[1:], strict=False
+            ):
+                ax.plot(self.table[part], line, color=colour, markersize=4, label=part)
+            ax.legend(frameon=False)

@@ -1,0 +1,76 @@
+"""The front door to weights that make the predictors nearly elliptical."""
+
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sdrformula.core.types import Seed
+from sdrformula.data import caller_scope, from_arrays, from_formula
+from sdrformula.errors import DataError, SDRError, check_count
+from sdrformula.inference.elliptical import voronoi_weights
+from sdrformula.inference.resample import generator
+
+
+def elliptical_weights(
+    formula: Any,
+    data: Any = None,
+    *,
+    sigma: float = 1.0,
+    nsamples: int | None = None,
+    subset: Any = None,
+    missing: str = "raise",
+    rng: Seed = None,
+) -> "pd.Series[float]":
+    """Case weights under which the predictors are close to normal, like dr's ``dr.weights``.
+
+    Most methods need predictors that are linearly related. These weights bring that about by
+    thinning crowded regions and dropping outliers, at some cost in precision.
+
+    Parameters
+    ----------
+    formula, data
+        As for `sdr`; the response, if any, plays no part. Or, alone, the predictors as a matrix
+        or a frame.
+    sigma
+        The spread of the target normal law, as a multiple of the predictors' robust spread.
+        Values below 1 keep to the centre of the data.
+    nsamples
+        How many points are drawn from that law; by default 10 for each row.
+    subset, missing
+        As for `sdr`. A row that they leave out has weight 0.
+    rng
+        A seed or a numpy Generator.
+
+    Returns
+    -------
+    Series
+        A weight for every input row, ready for ``weights=``. They sum to the number of rows used.
+
+    Examples
+    --------
+    >>> x = np.random.default_rng(0).normal(size=(200, 3))
+    >>> x[0] = 50
+    >>> weights = elliptical_weights(x, rng=0)
+    >>> float(weights[0]), round(weights.sum())
+    (0.0, 200)
+    """
+    if isinstance(sigma, bool) or not isinstance(sigma, Real) or not 0 < sigma < inf:
+        raise SDRError(f"sigma must be a positive number, not {sigma!r}.")
+    if nsamples is not None:
+        check_count("nsamples", nsamples, 1)
+    if isinstance(formula, str):
+        dataset = from_formula(formula, data, caller_scope(), subset=subset, missing=missing)
+    elif data is None:
+        dataset = from_arrays(None, formula, subset=subset, missing=missing)
+    else:
+        raise SDRError("data= goes with a formula. Pass a matrix or frame of predictors alone.")
+    source = dataset.source
+    if not source.schema.columns:
+        raise DataError("There are no predictors: name at least one to the right of '~'.")
+    used = voronoi_weights(source, sigma, int(nsamples or 10 * source.n), generator(rng))
+    weights = np.zeros(dataset._model.n_input)
+    weights[dataset.rows] = used
+    return pd.Series(weights, dataset._model.table.index, name="weights")
