@@ -10,6 +10,7 @@ from sdrformula.methods.convex import Convex
 from sdrformula.methods.cume import CUME
 from sdrformula.methods.directional import Directional
 from sdrformula.methods.iht import IHT
+from sdrformula.methods.ire import IRE
 from sdrformula.methods.phd import PHD, PHDY
 from sdrformula.methods.phdq import PHDQ
 from sdrformula.methods.pooled import Pooled
@@ -36,6 +37,7 @@ METHODS: dict[str, type[Method]] = {
     "cf": CF,
     "pooled": Pooled,
     "convex": Convex,
+    "ire": IRE,
 }
 
 MethodSpec = str | Method | type[Method]

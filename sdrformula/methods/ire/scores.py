@@ -1,0 +1,100 @@
+"""The p-values that hold their level: score tests of IRE's fits, calibrated by sign flips.
+
+The χ² statistics invert Γ, which has too many entries for a few hundred rows to estimate. A score
+is instead weighted by Cov(ε) ⊗ Cov(w) under the null, the form that Γ takes when the residuals ε
+and the tested predictors w are independent. The sign-flip law does not need that to be true.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sdrformula.core.batch import Batch
+from sdrformula.core.cells import identity
+from sdrformula.core.hermite import Hermite
+from sdrformula.core.partial import by_group
+from sdrformula.core.signflip import Block, sign_flip
+from sdrformula.core.spectrum import inverse_root
+from sdrformula.core.types import Matrix, Tensor
+from sdrformula.methods.ire.discrepancy import leading
+from sdrformula.methods.ire.regression import NO_VARIANCE, SliceRegression
+
+
+class Score(NamedTuple):
+    """For each group, the maps from e and from centred z to the terms of one test."""
+
+    response: Tensor
+    tested: Tensor
+    controls: Tensor
+
+
+def dimension_score(regression: SliceRegression, basis: Matrix) -> Score:
+    """What the contrasts that `basis` cannot explain have to do with the other directions."""
+    p, d = basis.shape
+    others = leading(identity(p), basis)[:, d:] if d else identity(p)
+    tested = regression.inverse_root @ others
+    # An error in `basis` is common to the groups, so each may rescale `tested` but not turn it.
+    size = np.sqrt((tested**2).sum(axis=(1, 2), keepdims=True))
+    response = _contrasts(regression, basis, basis, 1 / size)[..., d:]
+    return Score(response, regression.inverse_root @ tested / size, _scores(regression, basis))
+
+
+def coordinate_score(
+    regression: SliceRegression, inside: Matrix, outside: Matrix, basis: Matrix | None = None
+) -> Score:
+    """What the contrasts have to do with `outside`, given `inside`.
+
+    With `basis`, a fit confined to `inside`, only the contrasts that it explains are tested.
+    """
+    if basis is None:
+        response = _contrasts(regression, inside, inside[:, :0])
+    else:
+        response = _contrasts(regression, inside, basis)[..., : basis.shape[1]]
+    tested = regression.inverse_root @ outside
+    tested = regression.inverse_root @ tested @ inverse_root(tested.mT @ tested)
+    return Score(response, tested, _scores(regression, inside))
+
+
+def pvalues(regression: SliceRegression, scores: Sequence[Score]) -> list[float]:
+    """A p-value for each score, all from the same passes over the rows."""
+    groups = np.arange(len(regression.share))[:, None, None]
+
+    def blocks(rows: Batch) -> list[list[Block]]:
+        z, e, group = regression.scale.z(rows.x), regression.contrasts[rows.labels], rows.group
+        if group is not None:
+            z = z - regression.mean[group]
+        out = []
+        for response, tested, inside in scores:
+            controls = np.vstack([np.ones(rows.n), by_group(z, group, inside).T])
+            if group is not None:  # each group has its own regression
+                controls = ((group == groups) * controls).reshape(-1, rows.n)
+            terms = by_group(e, group, response), by_group(z, group, tested)
+            out.append(Block(*terms, Hermite(1), controls.T))
+        return [out]
+
+    return sign_flip(regression.source, blocks)[0]
+
+
+def _scores(regression: SliceRegression, basis: Matrix) -> Tensor:
+    return regression.inverse_root @ regression.spanned(basis)
+
+
+def _contrasts(
+    regression: SliceRegression, inside: Matrix, basis: Matrix, size: Tensor | float = 1.0
+) -> Tensor:
+    """(g, q, Σqₖ): combinations of all the groups' contrasts, those that `basis` explains first.
+
+    Their residuals from a regression on `inside` have covariance I.
+    """
+    g, q, _ = regression.slopes.shape
+    explained = regression.slopes @ regression.spanned(inside)
+    whiten = inverse_root((1 + NO_VARIANCE) * identity(q) - explained @ explained.mT)
+    scores = regression.root @ basis
+    coefficients = np.linalg.solve(scores.mT @ scores, scores.mT @ regression.slopes.mT).mT
+    root_share = np.sqrt(regression.share)[:, None, None]
+    used = np.arange(q) < regression.counts[:, None]
+    turn = np.zeros((g, q, used.sum()))
+    turn[used] = np.linalg.svd((size * root_share * whiten @ coefficients)[used]).U
+    combinations: Tensor = whiten @ turn / root_share
+    return combinations
