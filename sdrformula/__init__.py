@@ -1,6 +1,7 @@
 """Sufficient dimension reduction with R's formula interface."""
 
-from sdrformula.api import SDR, sdr
+from sdrformula.api import SDR, sdr, slice_response
+from sdrformula.comparison import compare
 from sdrformula.core.chisq import chi2_mixture_sf
 from sdrformula.core.cumulants import SliceMoments
 from sdrformula.core.spectrum import subspace_distance
@@ -18,6 +19,7 @@ from sdrformula.methods.convex import Convex
 from sdrformula.methods.cume import CUME
 from sdrformula.methods.directional import Directional
 from sdrformula.methods.iht import IHT
+from sdrformula.methods.ire import IRE
 from sdrformula.methods.phd import PHD, PHDY
 from sdrformula.methods.phdq import PHDQ
 from sdrformula.methods.pooled import Pooled
@@ -25,7 +27,9 @@ from sdrformula.methods.sat import SAT
 from sdrformula.methods.save import SAVE
 from sdrformula.methods.sir import SIR
 from sdrformula.methods.stein import CF, OLS, Moment, Stein4, YinCook
+from sdrformula.methods.table import support_table
 from sdrformula.results import SDRResults
+from sdrformula.weights import elliptical_weights
 
 __version__ = "0.1.0"
 
@@ -33,6 +37,7 @@ __all__ = [
     "CF",
     "CUME",
     "IHT",
+    "IRE",
     "METHODS",
     "OLS",
     "PHD",
@@ -58,6 +63,10 @@ __all__ = [
     "UnsupportedError",
     "YinCook",
     "chi2_mixture_sf",
+    "compare",
+    "elliptical_weights",
     "sdr",
+    "slice_response",
     "subspace_distance",
+    "support_table",
 ]

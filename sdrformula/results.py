@@ -14,16 +14,28 @@ from sdrformula.core.hypothesis import Test
 from sdrformula.core.scale import Scale, project
 from sdrformula.core.slicing import Slices
 from sdrformula.core.spectrum import normalize
-from sdrformula.core.types import Matrix
+from sdrformula.core.types import Matrix, Seed
+from sdrformula.data.variables import normalized_formula
 from sdrformula.errors import SDRError, UnsupportedError, check_count
 from sdrformula.inference import coordinate, stepwise
+from sdrformula.inference.bootstrap import replicate
 from sdrformula.inference.dimension import dimension_table
 from sdrformula.inference.linear import r2_ols
+from sdrformula.inference.permutation import permutation_table
+from sdrformula.inference.selection import select
+from sdrformula.inference.smoother import Smoother
+from sdrformula.inference.suggest import Suggestion, suggest_dimension
+from sdrformula.report import diagnosis, plots, prediction
+from sdrformula.report.bootstrap import Bootstrap
+from sdrformula.report.selection import DimensionChoice
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
     from statsmodels.iolib.summary import Summary
 
     from sdrformula.api import SDR
+    from sdrformula.rcheck import CrossCheck, RSession
 
 Terms = str | Sequence[str]
 
@@ -100,6 +112,14 @@ class SDRResults:
         return pd.DataFrame(turn @ estimate.kernel @ turn.T, self._names, self._names)
 
     @property
+    def convergence(self) -> pd.DataFrame | None:
+        """How the search for each `basis(d)` ended, a row for each d; None if there was none."""
+        if (record := getattr(self.fit.estimate, "convergence", None)) is None:
+            return None
+        index = pd.RangeIndex(1, self.numdir + 1, name="d")
+        return pd.DataFrame([record(d) for d in index], index)
+
+    @property
     def r2_ols(self) -> "pd.Series[float] | pd.DataFrame":
         """The R² of the OLS fitted values on the first 1, 2, … scores; a row for each response."""
         names = [response.name for response in self.fit.source.schema.responses]
@@ -129,7 +149,8 @@ class SDRResults:
         """The directions, eigenvalues and dimension tests, as text, HTML or LaTeX."""
         from sdrformula.report.summary import summarize  # statsmodels is slow to import
 
-        return summarize(self, self.fit.method.notes(self.fit))
+        notes = self.fit.method.notes(self.fit) + diagnosis.quick_note(self)
+        return summarize(self, notes)
 
     # Tests
 
@@ -209,7 +230,132 @@ class SDRResults:
         """After `step`: the `drop1` table at each step."""
         return [] if self._steps is None else list(map(stepwise.table, self._steps.rankings))
 
+    # Resampling, and the choice of dimension
+
+    def permutation_test(self, npermute: int = 999, rng: Seed = None) -> pd.DataFrame:
+        """Permutation tests, laid out like `dimension_test`, for any method with eigenvalues.
+
+        Row m keeps y and the first m scores in place, permutes the rest of the predictors (within
+        groups), and refits. `pvalue` is (1 + refits at or above `statistic`) / (1 + `npermute`).
+        """
+        return permutation_table(self.fit, npermute, rng)
+
+    def select_dimension(
+        self,
+        by: str = "test",
+        *,
+        level: float | None = None,
+        nboot: int | None = None,
+        folds: int | None = None,
+        rng: Seed = None,
+    ) -> DimensionChoice:
+        """Choose the dimension. The record has `d`, a `table` of the evidence, and `plot()`.
+
+        Parameters
+        ----------
+        by
+            "test" (sequential tests), "ladle", "augmentation", "bic" or "cv". For a method with no
+            large-sample test, "test" permutes, or takes the d that the method itself chose.
+        level
+            Of each test; 0.05 by default.
+        nboot
+            Refits for "ladle" and "augmentation"; 200 by default.
+        folds
+            For "cv"; 5 by default.
+        rng
+            A seed or a numpy Generator.
+        """
+        return DimensionChoice(*select(self.fit, by, level, nboot, folds, rng))
+
+    def bootstrap(self, d: int, nboot: int = 999, rng: Seed = None) -> Bootstrap:
+        """The sampling error of `basis(d)`: `bse`, `conf_int()`, `stability` and `plot()`.
+
+        Rows are drawn with replacement (within groups), and keep their weights.
+        """
+        directions = list(self.basis(d).columns)
+        return Bootstrap(replicate(self.fit, d, nboot, rng), self._names, directions)
+
+    # R
+
+    def crosscheck(self, d: int = 1, session: "RSession | None" = None) -> "CrossCheck":
+        """Run the same analysis in R's dr and compare. Needs R, dr and the ``r`` extra (rpy2).
+
+        The report has `ok`, and a `table` with a row for each quantity: the design matrix as R
+        builds it, slices, eigenvalues, subspace angles, and dimension and coordinate tests. Where
+        we differ from dr on purpose, the row says why and checks any exact relation.
+
+        Parameters
+        ----------
+        d
+            The dimension given to the conditional and joint tests.
+        session
+            A running `sdrformula.rcheck.RSession`, to save starting R for each of many fits.
+        """
+        from sdrformula.rcheck import crosscheck
+
+        return crosscheck(self, d, session)
+
+    def to_r(self, data: str = "data") -> str:
+        """The equivalent call of R's ``dr``, as text. `data` names the data frame in R."""
+        from sdrformula.rcheck import to_r
+
+        return to_r(self, data)
+
+    # From the fit to a conclusion
+
+    def diagnose(self) -> diagnosis.Diagnosis:
+        """Check what the method assumes of the predictors, and whether the slicing matters.
+
+        Print the record to read the findings, each with a remedy; it also has `table` and `ok`.
+        """
+        return diagnosis.diagnose(self)
+
+    def transform_predictors(self, how: str = "normal_scores") -> "SDRResults":
+        """Refit with "normal_scores" or "yeo_johnson" applied to every numeric predictor."""
+        return self.update(normalized_formula(self.model.data, how))
+
+    def predict(
+        self, data: Any = None, d: int | None = None, *, proba: bool = False
+    ) -> "pd.Series[Any] | pd.DataFrame":
+        """The response, from a smoother or classifier on the first `d` scores (and the group).
+
+        Rows are as in `transform`. `d` defaults to the suggested dimension, and 0 predicts the
+        mean. A class response gives its labels, or with `proba` a column for each class.
+        """
+        return prediction.predict(self, data, self._suggested.d if d is None else d, proba)
+
+    def plot(
+        self,
+        kind: str = "response",
+        d: int | None = None,
+        *,
+        ax: "Axes | None" = None,
+        **options: Any,
+    ) -> "Figure":
+        """Draw the fit with matplotlib, and return the figure.
+
+        Parameters
+        ----------
+        kind
+            "response": y against each score, with a smooth. "pairs": the scores against one
+            another, coloured by `color=`, which is "group" or the name of a response. "scree": the
+            eigenvalues. "loadings": with bootstrap intervals, which take `nboot=` and `rng=`.
+        d
+            How many directions; by default the suggested dimension.
+        ax
+            Where to draw a plot of one panel.
+        """
+        return plots.plot(self, kind, d, ax, **options)
+
     # Labels and caches
+
+    @cached_property
+    def _suggested(self) -> Suggestion:
+        return suggest_dimension(self.fit, self.dimension_test)
+
+    @cached_property
+    def _smoothers(self) -> dict[int, Smoother]:
+        return {}
 
     @cached_property
     def _names(self) -> list[str]:

@@ -56,7 +56,7 @@ def class_labels(data: Dataset, response: Response) -> "pd.Index[Any]":
     assert response.levels is not None
     model, levels = data._model, list(response.levels)
     for name in names_in(model.request.formula.response or Call("c", ())):
-        raw = model.table.raw(name) if name in model.table else model.memory.variables.get(name)
+        raw = model.table.raw(name) if name in model.table else model.memory.variables.get(name, 0)
         if np.ndim(raw) != 1 or name not in response.name:
             continue
         values = pd.Series(raw.to_numpy() if library(raw) == "polars" else raw)
@@ -68,7 +68,7 @@ def class_labels(data: Dataset, response: Response) -> "pd.Index[Any]":
         column = as_column(values, name).as_factor()
         position = {text: i for i, text in enumerate(column.lookup(column.levels, None))}
         if position.keys() >= set(levels):
-            return pd.Index(values.iloc[[position[level] for level in levels]]).rename(None)
+            return pd.Index(values.array.take([position[level] for level in levels]))
     is_logical = set(levels) <= {"FALSE", "TRUE"}
     return pd.Index([level == "TRUE" for level in levels] if is_logical else levels)
 

@@ -33,12 +33,17 @@ def cross_validated_error(
         check_count("d", d, 0, fit.estimate.most_directions)
     fold = assign_folds(rows, folds, rng)
     sample = thin(rows.with_x(rows.x[:, :1]), schema, MOST_ROWS)
-    baseline = _loss(sample, schema, None)
-    errors = np.empty((folds, len(dims)))
+    means = [
+        np.average(targets(y, response), 0, sample.weights)
+        for y, response in zip(sample.y.T, schema.responses, strict=True)
+    ]
+    baseline = np.empty((folds, len(means)))
+    errors = np.empty((folds, len(dims), len(means)))
     for k in range(folds):
         train, test = rows.take(fold != k), thin(rows.take(fold == k), schema, MOST_ROWS)
+        baseline[k] = _loss(test, schema, means)
         try:
-            estimate = fit_method(fit.method, MemorySource(train, schema), max(1, *dims)).estimate
+            estimate = fit_method(fit.method, MemorySource(train, schema), max([1, *dims])).estimate
         except DataError as error:
             raise DataError(f"With one of {folds} folds left out, the fit fails. {error}") from None
         train, mean = thin(train, schema, MOST_ROWS), estimate.scale.mean
@@ -48,8 +53,9 @@ def cross_validated_error(
             basis = estimate.basis(d) if d else np.zeros((len(mean), 0))
             smoother = fit_smoother(train.with_x(project(train.x, mean, basis)), schema)
             predicted = smoother(project(test.x, mean, basis), test.group)
-            errors[k, j] = np.mean(_loss(test, schema, predicted) / baseline)
-    return errors
+            errors[k, j] = _loss(test, schema, predicted)
+    shares: Matrix = (errors / baseline.mean(axis=0)).mean(axis=2)
+    return shares
 
 
 def assign_folds(rows: Batch, folds: int, rng: Seed) -> Codes:
@@ -64,11 +70,10 @@ def assign_folds(rows: Batch, folds: int, rng: Seed) -> Codes:
     return fold
 
 
-def _loss(rows: Batch, schema: Schema, predicted: list[Matrix] | None) -> Vector:
-    """Each response's mean squared error; with nothing predicted, that of its mean."""
+def _loss(rows: Batch, schema: Schema, predicted: list[Matrix]) -> Vector:
+    """Each response's mean squared error."""
     losses = []
     for j, response in enumerate(schema.responses):
         goal = targets(rows.y[:, j], response)
-        guess = np.average(goal, 0, rows.weights) if predicted is None else predicted[j]
-        losses.append(np.average(((goal - guess) ** 2).sum(axis=1), weights=rows.weights))
+        losses.append(np.average(((goal - predicted[j]) ** 2).sum(axis=1), weights=rows.weights))
     return np.array(losses)

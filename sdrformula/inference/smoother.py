@@ -19,13 +19,14 @@ class Link(NamedTuple):
 
     stretch: Vector
     spline: Spline
+    bounds: tuple[float, float] = (-np.inf, np.inf)
     logistic: Any = None
     classes: int = 0
 
     def __call__(self, u: Matrix) -> Matrix:
         smooth = self.spline(u * self.stretch)
         if self.logistic is None:
-            return smooth
+            return smooth.clip(*self.bounds)
         out = np.zeros((len(u), self.classes))
         if len(u):
             inputs = np.hstack([u, _evidence(smooth)])
@@ -56,7 +57,8 @@ def fit_smoother(rows: Batch, schema: Schema) -> Smoother:
     rows = thin(rows, schema, MOST_ROWS)
     weights = np.ones(rows.n) if rows.weights is None else rows.weights / rows.weights.mean()
     centre = weights @ rows.x / rows.n
-    spread = np.sqrt(weights @ (rows.x - centre) ** 2 / rows.n)
+    unit = np.abs(rows.x - centre).max(axis=0, initial=1e-300)  # extreme units do not square
+    spread = unit * np.sqrt(weights @ ((rows.x - centre) / unit) ** 2 / rows.n)
     frame = Smoother(centre, np.where(spread > 0, spread, 1), len(schema.groups), ())
     u, d = frame.inputs(rows.x, rows.group), rows.x.shape[1]
     pairs = zip(rows.y.T, schema.responses, strict=True)
@@ -69,7 +71,7 @@ def targets(y: Vector, response: Response) -> Matrix:
         return y[:, None]
     classes = len(response.levels)
     check_memory(f"Predicting {classes} classes", 6 * len(y) * classes, "Merge rare classes.")
-    return (y[:, None] == np.arange(classes)).astype(float)
+    return np.asarray(y[:, None] == np.arange(classes), dtype=float)
 
 
 def canonical_order(rows: Batch) -> Codes:
@@ -89,7 +91,7 @@ def thin(rows: Batch, schema: Schema, most: int) -> Batch:
         return rows
     order = canonical_order(rows)
     cell = np.zeros(rows.n, dtype=np.intp) if rows.group is None else rows.group.astype(np.intp)
-    if levels := schema.responses[0].levels:
+    if schema.responses and (levels := schema.responses[0].levels):
         cell = cell * len(levels) + rows.y[:, 0].astype(np.intp)
     weights = np.ones(rows.n) if rows.weights is None else rows.weights
     totals = np.bincount(cell, weights)
@@ -108,13 +110,16 @@ def _link(u: Matrix, d: int, y: Vector, response: Response, weights: Vector) -> 
     fits = [(stretch, fit_spline(u * stretch, goal, weights)) for stretch in stretches]
     stretch, (spline, left_out, _) = min(fits, key=lambda pair: pair[1].error)
     if response.levels is None or d == 0 or np.ptp(y) == 0:
-        return Link(stretch, spline)
+        low, high = goal.min(), goal.max()
+        # The mean of a response with two values, such as 0 and 1, lies between them.
+        bounded = ((goal == low) | (goal == high)).all()
+        return Link(stretch, spline, (low, high)) if bounded else Link(stretch, spline)
     from sklearn.linear_model import LogisticRegression
 
     logistic = LogisticRegression(max_iter=1000)
     logistic.fit(np.hstack([u, _evidence(left_out)]), y.astype(np.intp), sample_weight=weights)
-    return Link(stretch, spline, logistic, len(response.levels))
+    return Link(stretch, spline, logistic=logistic, classes=len(response.levels))
 
 
 def _evidence(smooth: Matrix) -> Matrix:
-    return 4 * smooth.clip(-0.5, 1.5)  # log odds move four times as fast as a probability near ½
+    return (4 * smooth).clip(-2, 6)  # log odds move four times as fast as a probability near ½

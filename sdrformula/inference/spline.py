@@ -25,7 +25,7 @@ class Spline(NamedTuple):
     bends: Matrix
 
     def __call__(self, u: Matrix) -> Matrix:
-        out = self.plane[0] + u @ self.plane[1:]
+        out: Matrix = self.plane[0] + u @ self.plane[1:]
 
         def bend(rows: slice) -> None:
             out[rows] += _cubed_distances(u[rows], self.knots) @ self.bends
@@ -36,7 +36,7 @@ class Spline(NamedTuple):
 
 
 class Smoothed(NamedTuple):
-    """A fitted spline, each row's prediction from the other rows, and the error of those."""
+    """A fitted spline, each row's prediction from the other rows, and the relative error of those."""
 
     spline: Spline
     left_out: Matrix
@@ -54,6 +54,7 @@ def fit_spline(u: Matrix, y: Matrix, weights: Vector) -> Smoothed:
     overlap, plane = inverse @ curved, inverse @ (root * y)
     curved -= flat @ overlap
     rest = root * y - flat @ plane
+    unit = np.abs(y).max(initial=1e-300)  # extreme units do not square
 
     values, vectors = np.linalg.eigh(curved.T @ curved)
     curved = curved @ vectors
@@ -62,7 +63,7 @@ def fit_spline(u: Matrix, y: Matrix, weights: Vector) -> Smoothed:
     slack = np.maximum(1 - leverage, 1e-8)
     cross = curved.T @ rest
     squares = np.zeros_like(slack)
-    for column, slopes in zip(rest.T, cross.T, strict=True):
+    for column, slopes in zip(rest.T / unit, cross.T / unit, strict=True):
         squares += (column[:, None] - curved @ (shrink * slopes[:, None])) ** 2
     # A row far from all others cannot be predicted from them, and must not decide for them.
     errors = (squares / np.maximum(slack, 0.02) ** 2).mean(axis=0)

@@ -62,7 +62,7 @@ class YeoJohnson(NamedTuple):
         return np.asarray(yeojohnson((x - self.centre) / self.spread, self.power))
 
 
-def _formula_function(learn: Callable[[Vector], Callable[[Vector], Vector]]) -> Any:
+def _formula_function(learn: Callable[[Vector], Any]) -> Callable[..., Column]:
     def apply(state: dict[str, Any], x: Column) -> Column:
         values = numbers(x)
         if values.ndim == 0:

@@ -1,0 +1,128 @@
+"""Several methods on one formula, side by side."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sdrformula.api import SDR
+from sdrformula.core.fit import Method
+from sdrformula.core.source import MemorySource
+from sdrformula.core.support import check_support
+from sdrformula.core.types import Seed
+from sdrformula.errors import SDRError, UnsupportedError, check_count
+from sdrformula.inference.agreement import agreement
+from sdrformula.inference.crossval import cross_validated_error
+from sdrformula.methods import MethodSpec, method_class, option_names, resolve
+
+DEFAULT_METHODS = ("sir", "save", "directional", "phdy")
+
+
+def compare(
+    formula: str,
+    data: Any = None,
+    methods: Sequence[MethodSpec] | Mapping[str, MethodSpec] | None = None,
+    *,
+    d: int | None = None,
+    folds: int | None = 5,
+    rng: Seed = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Fit several methods to the same rows, and tabulate what they find and how well it predicts.
+
+    Parameters
+    ----------
+    formula, data
+        As for `sdr`.
+    methods
+        Names or estimators, or a dict of them under your own labels. By default, those of "sir",
+        "save", "directional" and "phdy" that accept the data.
+    d
+        Judge every method at this dimension, not at the one that it suggests.
+    folds, rng
+        For cross-validation; None skips it. All methods get the same folds, which are not random
+        unless `rng` is given.
+    **options
+        Those of `sdr`. An option such as `nslices` goes to the methods given by name that take it.
+
+    Returns
+    -------
+    DataFrame
+        A row for each method. `d` is the dimension that it suggests, and `by` what chose that.
+        `cv_r2` is the cross-validated R² of `predict`, with standard error `cv_se`. Each column
+        `vs_<method>` is the smallest canonical correlation with that method's scores: 1 when the
+        smaller subspace lies within the larger, NaN when either has no direction.
+
+    Examples
+    --------
+    >>> df = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)), columns=["a", "b", "c"])
+    >>> df["y"] = df.a**2
+    >>> compare("y ~ .", df, ["sir", "save"])[["d", "cv_r2"]].round(1).abs()
+            d  cv_r2
+    method
+    sir     0    0.0
+    save    1    1.0
+    """
+    general = ("group", "weights", "subset", "missing", "numdir")
+    shared = {name: options.pop(name) for name in general if name in options}
+    if not isinstance(options.get("slicing", ""), str):
+        shared["slicing"] = options.pop("slicing")
+    if d is not None:
+        check_count("d", d, 1)
+        shared.setdefault("numdir", max(d, 4))
+    estimators = _estimators(DEFAULT_METHODS if methods is None else methods, options)
+    base = SDR.from_formula(formula, data, **shared)
+    if folds is not None and not isinstance(base.data.source, MemorySource):
+        raise UnsupportedError("Cross-validation needs all rows in memory. Pass folds=None.")
+    models: dict[str, SDR] = {}
+    for label, method in estimators.items():  # refuse before any fitting
+        model = base.update(method=method)
+        try:
+            check_support(method, model.data.source)
+        except UnsupportedError:
+            if methods is not None or not models:
+                raise
+        else:
+            models[label] = model
+
+    seed = None if rng is None else int(np.random.default_rng(rng).integers(2**63))
+    rows, bases = [], []
+    for model in models.values():
+        res = model.fit()
+        row: dict[str, Any] = res._suggested._asdict()
+        used = row["d"] if d is None else d
+        bases.append(res._basis(used))
+        if folds is not None:
+            errors = cross_validated_error(res.fit, [used], folds, seed)[:, 0]
+            row |= {"cv_r2": 1 - errors.mean(), "cv_se": errors.std(ddof=1) / folds**0.5}
+        rows.append(row)
+    table = pd.DataFrame(rows, index=pd.Index(list(models), name="method"))
+    mean = res.fit.estimate.scale.mean
+    table[[f"vs_{label}" for label in models]] = agreement(base.data.source, mean, bases)
+    return table
+
+
+def _estimators(
+    methods: Sequence[MethodSpec] | Mapping[str, MethodSpec], options: dict[str, Any]
+) -> dict[str, Method]:
+    """Each estimator under its label, with those of the `options` that it takes."""
+    if isinstance(methods, str | Method | type) or not len(methods):
+        raise SDRError(f'methods must be a list such as ["sir", "save"], not {methods!r}.')
+    pairs = methods.items() if isinstance(methods, Mapping) else [(None, m) for m in methods]
+    estimators, unused = {}, dict(options)
+    for label, spec in pairs:
+        kind: type = method_class(spec)
+        takes = () if isinstance(spec, Method) else option_names(kind)
+        method = resolve(spec, {k: v for k, v in options.items() if k in takes and v is not None})
+        unused = {k: v for k, v in unused.items() if k not in takes}
+        if label is None:
+            label = spec if isinstance(spec, str) else method.name
+            if isinstance(spec, Method) and (own := spec.options().items()):
+                label += f"({', '.join(f'{k}={v!r}' for k, v in own)})"
+        if label in estimators:
+            raise SDRError(f"The method {label!r} is listed twice.")
+        estimators[label] = method
+    for name in unused:
+        raise SDRError(f"None of the methods given by name has the option {name}=.")
+    return estimators

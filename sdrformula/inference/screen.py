@@ -1,0 +1,126 @@
+"""The bounded sample of rows and columns on which the conditions on the predictors are checked.
+
+Rows are sorted by their distance from the mean. The farthest are all taken, and the others at even
+steps. So nothing is random, row order does not matter, and no gross outlier is missed.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from sdrformula.core.batch import Batch
+from sdrformula.core.fit import Fit
+from sdrformula.core.scale import Scale
+from sdrformula.core.types import Codes, Matrix, Vector
+
+
+class Effort(NamedTuple):
+    """The most rows, far rows and columns to look at, and the directions to take distances in."""
+
+    rows: int
+    far: int
+    columns: int
+    distances: int
+
+
+QUICK = Effort(rows=800, far=30, columns=20, distances=3)
+THOROUGH = Effort(rows=5000, far=200, columns=60, distances=200)
+
+
+class Screen(NamedTuple):
+    """Rows of the continuous columns, each centred and scaled within groups.
+
+    Attributes
+    ----------
+    x, scores : (m, k), (m, d)
+        The chosen columns, and the scores on the leading directions.
+    positions, mass : (m,)
+        Where each row is in the data, and the share of all the weight that it stands for.
+    own : (m,)
+        The share of all the weight that is the row's own.
+    even : (m,) of bool
+        The rows that make an ordinary sample, with the far ones at their fair rate.
+    discrete : int
+        How many columns were left out as indicators or parts of a factor.
+    """
+
+    x: Matrix
+    scores: Matrix
+    names: list[str]
+    positions: Codes
+    mass: Vector
+    own: Vector
+    even: np.ndarray[tuple[int], np.dtype[np.bool]]
+    n: int
+    discrete: int
+
+
+def screen(fit: Fit, d: int, factors: Collection[int], effort: Effort) -> Screen:
+    """Sample the rows; keep the continuous columns, or those that weigh most in the directions."""
+    source, scale = fit.source, fit.estimate.scale
+    basis = fit.estimate.basis(d)
+    positions, mass, even, own = _draw(fit, basis, effort)
+    rows = source.take(positions)
+    kept = np.setdiff1d(scale.kept, list(factors))
+    x = rows.x[:, kept] - scale.mean[kept]
+    unit = np.abs(x).max(axis=0, initial=1e-300)  # squares of extreme units would overflow
+    x, basis = x / unit, basis[kept] * unit[:, None]
+    basis /= np.abs(basis).max(axis=0, initial=1e-300)
+    usual = x[even]
+    varied = ((usual > usual.min(axis=0)) & (usual < usual.max(axis=0))).any(axis=0)
+    pull = np.abs(basis) * usual.std(axis=0)[:, None]
+    pull = (pull / pull.max(axis=0, initial=1e-300)).max(axis=1)
+    most = min(effort.columns, max(len(usual) // 5, 2))
+    chosen = np.sort(np.flatnonzero(varied)[np.argsort(-pull[varied], kind="stable")[:most]])
+    discrete = scale.p - int(varied.sum())
+    # Scores that mix in indicators are bimodal, whatever the continuous columns are like.
+    scores = x[:, chosen] @ basis[chosen]
+    both = _within_groups(np.hstack([x[:, chosen], scores]), mass, rows.group)
+    names = [source.schema.columns[j] for j in kept[chosen]]
+    x, scores = np.split(both, [len(chosen)], axis=1)
+    return Screen(x, scores, names, positions, mass, own, even, source.n, discrete)
+
+
+def _draw(
+    fit: Fit, basis: Matrix, effort: Effort
+) -> tuple[Codes, Vector, np.ndarray[tuple[int], np.dtype[np.bool]], Vector]:
+    source, scale, n = fit.source, fit.estimate.scale, fit.source.n
+    weights = source.outcomes().weights
+    if weights is None and n <= effort.rows:
+        share = np.full(n, 1 / n)
+        return np.arange(n), share, np.ones(n, dtype=bool), share
+    if isinstance(scale, Scale):
+        basis = scale.whiten
+        if scale.p > effort.distances:  # a few fixed directions in general position
+            basis = basis @ np.sin(
+                np.outer(range(1, scale.p + 1), range(effort.distances)) ** 2 + 1
+            )
+    shift = (scale.mean @ basis)[:, None]
+
+    def distances(block: Batch) -> list[Vector]:
+        z = basis.T @ block.x.T - shift
+        return [np.einsum("ij,ij->j", z, z)]
+
+    order = np.argsort(np.concatenate(source.reduce(distances)))
+    if weights is None:
+        steps = ((np.arange(effort.rows) + 0.5) * n / effort.rows).astype(np.intp)
+        chance = np.broadcast_to(effort.rows / n, n)
+    else:
+        # Keeping rows in proportion to their weight gives a plain sample of the weighted law.
+        rate = min(effort.rows / weights.sum(), 1 / np.quantile(weights, 0.9))
+        chance = np.minimum(rate * weights, 1)
+        steps = np.flatnonzero(np.diff(np.floor(0.5 + chance[order].cumsum()), prepend=0))
+    far = order[-effort.far :]
+    positions = np.union1d(order[steps], far)
+    own = np.full(len(positions), 1 / n) if weights is None else weights[positions] / weights.sum()
+    mass = np.where(np.isin(positions, far), own, own / chance[positions])
+    return positions, mass / mass.sum(), np.isin(positions, order[steps]), own
+
+
+def _within_groups(x: Matrix, mass: Vector, group: Codes | None) -> Matrix:
+    for members in [slice(None)] if group is None else [group == g for g in np.unique(group)]:
+        share = mass[members] / mass[members].sum()
+        part = x[members] - share @ x[members]
+        x[members] = part / np.sqrt(np.maximum(share @ part**2, 1e-300))
+    return x

@@ -1,0 +1,80 @@
+"""What `predict()` returns: the smoother's output under the user's own index and labels."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from sdrformula.core.batch import Batch, Response
+from sdrformula.core.fit import Fit
+from sdrformula.core.scale import project
+from sdrformula.core.types import Matrix
+from sdrformula.data.variables import class_labels, group_codes
+from sdrformula.errors import TooLargeError, UnsupportedError
+from sdrformula.inference.smoother import fit_smoother
+
+if TYPE_CHECKING:
+    from sdrformula.results import SDRResults
+
+
+def evident_dimension(res: "SDRResults") -> int:
+    """How many directions deserve a look: as suggested, but at least 1, and with no refitting."""
+    try:
+        if res.dimension is None:
+            res.dimension_test()
+    except (UnsupportedError, TooLargeError):
+        return max(min(2, res.numdir, res.fit.estimate.rank), 1)
+    return max(res._suggested.d, 1)
+
+
+def scored_rows(fit: Fit, basis: Matrix) -> Batch:
+    """The rows of the fit with their scores in place of x: one pass, also out of core."""
+    mean = fit.estimate.scale.mean
+    scores = np.concatenate(fit.source.reduce(lambda block: [(block.x - mean) @ basis]))
+    return fit.source.outcomes().with_x(scores)
+
+
+def predict(res: "SDRResults", new: Any, d: int, proba: bool) -> "pd.Series[Any] | pd.DataFrame":
+    """Predictions for `new` rows, or for None those of the fit."""
+    data, schema = res.model.data, res.fit.source.schema
+    basis = res._basis(d)
+    if not schema.responses:
+        raise UnsupportedError("There is no response to predict: name one to the left of '~'.")
+    if proba and (len(schema.responses) > 1 or schema.responses[0].levels is None):
+        raise UnsupportedError(
+            "proba=True needs one response, of classes. Write factor(y) if numbers stand for them."
+        )
+    if new is None:
+        rows = res.fit.source.rows("Predicting the fitted rows")
+        x, group, index = rows.x, rows.group, data.index
+    else:
+        x, index = data.encode(new)
+        group = group_codes(data, new, len(x)) if schema.groups else None
+    complete = ~np.isnan(x[:, 0]) & (True if group is None else group >= 0)
+    scores = project(x, res.fit.estimate.scale.mean, basis)[complete]
+    if d not in res._smoothers:
+        res._smoothers[d] = fit_smoother(scored_rows(res.fit, basis), schema)
+    predicted = res._smoothers[d](scores, None if group is None else group[complete])
+    if proba:
+        table = np.full((len(x), predicted[0].shape[1]), np.nan)
+        table[complete] = predicted[0]
+        return pd.DataFrame(table, index, class_labels(data, schema.responses[0]), copy=False)
+    columns = {
+        response.name: _column(res, response, values, complete)
+        for response, values in zip(schema.responses, predicted, strict=True)
+    }
+    frame = pd.DataFrame(columns).set_axis(index)
+    return frame.iloc[:, 0] if len(columns) == 1 else frame
+
+
+def _column(res: "SDRResults", response: Response, values: Matrix, complete: Any) -> Any:
+    if response.levels is None:
+        column = np.full(len(complete), np.nan)
+        column[complete] = values[:, 0]
+        return column
+    labels = pd.Series(class_labels(res.model.data, response))
+    if not complete.all() and labels.dtype.kind in "biu":
+        labels = labels.convert_dtypes()  # a type that can hold a missing value
+    codes = np.full(len(complete), -1)
+    codes[complete] = values.argmax(axis=1)
+    return labels.reindex(codes).reset_index(drop=True)

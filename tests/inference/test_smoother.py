@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+from scipy.interpolate import CubicSpline
+from scipy.special import expit
+
+from sdrformula import SDR, SDRError, UnsupportedError
+from sdrformula.core.batch import Batch, Response, Schema
+from sdrformula.inference import spline as splines
+from sdrformula.inference.crossval import assign_folds, cross_validated_error
+from sdrformula.inference.smoother import fit_smoother, thin
+from sdrformula.inference.spline import fit_spline
+
+NUMBER = Schema((), (Response("y"),))
+CLASSES = Schema((), (Response("y", ("a", "b", "c")),))
+
+
+def test_in_one_variable_it_is_a_natural_cubic_spline():
+    rng = np.random.default_rng(0)
+    u = rng.normal(size=(200, 1))
+    spline = fit_spline(u, np.sin(2 * u) + 0.1 * rng.normal(size=u.shape), np.ones(200)).spline
+    knots = np.sort(spline.knots, axis=0)
+    natural = CubicSpline(knots[:, 0], spline(knots), bc_type="natural")
+    np.testing.assert_allclose(spline(u), natural(u[:, 0]), atol=1e-7)
+    far = spline(np.array([[10.0], [20.0], [30.0]]))[:, 0]
+    assert far[2] - far[1] == pytest.approx(far[1] - far[0], rel=1e-5)
+
+
+def test_left_out_values_do_not_depend_on_their_own_row(monkeypatch):
+    monkeypatch.setattr(splines, "PENALTIES", np.array([1e-3]))
+    rng = np.random.default_rng(1)
+    u, y, weights = rng.normal(size=(60, 2)), rng.normal(size=(60, 1)), rng.uniform(0.5, 2, 60)
+    before = fit_spline(u, y, weights).left_out
+    y[7] += 100
+    after = fit_spline(u, y, weights).left_out
+    assert after[7] == pytest.approx(before[7])
+    assert np.abs(after - before).max() > 1
+
+
+@pytest.mark.parametrize("n", [2, 3, 5, 30])
+@pytest.mark.parametrize("d", [0, 1, 3])
+def test_tiny_and_tied_samples_give_finite_predictions(n, d):
+    rng = np.random.default_rng(n)
+    rows = Batch(rng.integers(2, size=(n, d)).astype(float), rng.normal(size=(n, 1)))
+    assert np.abs(fit_smoother(rows, NUMBER)(rows.x)[0]).max() < 10
+
+
+def test_probabilities_are_close_to_the_truth_and_an_absent_class_has_none():
+    rng = np.random.default_rng(2)
+    u = rng.normal(size=(2000, 1))
+    truth = expit(2 * u[:, 0] ** 2 - 2)
+    y = 2.0 * (rng.random(2000) < truth)
+    (found,) = fit_smoother(Batch(u, y[:, None]), CLASSES)(u)
+    assert np.abs(found[:, 2] - truth).mean() < 0.03
+    assert not found[:, 1].any()
+    np.testing.assert_allclose(found.sum(axis=1), 1)
+
+
+def test_thinning_keeps_a_rare_class_and_every_class_its_weight():
+    rng = np.random.default_rng(3)
+    y = np.repeat([0.0, 1.0, 2.0], [30_000, 10_000, 7])
+    rows = Batch(rng.normal(size=(len(y), 1)), y[:, None], rng.uniform(0.5, 2, len(y)))
+    few = thin(rows, CLASSES, 1000)
+    assert few.n < 1100
+    assert (few.y == 2).sum() == 7
+    totals = [np.bincount(part.y[:, 0].astype(int), part.weights) for part in (few, rows)]
+    np.testing.assert_allclose(*totals, rtol=0.01)
+
+
+@pytest.fixture(scope="module")
+def two_directions():
+    rng = np.random.default_rng(4)
+    x = rng.normal(size=(300, 5))
+    return x[:, 0] / (0.5 + (x[:, 1] + 1.5) ** 2) + 0.2 * rng.normal(size=300), x
+
+
+def test_the_error_falls_until_the_true_dimension(two_directions):
+    errors = cross_validated_error(SDR(*two_directions).fit().fit, range(4))
+    assert errors.shape == (5, 4)
+    none, one, two, three = errors.mean(axis=0)
+    assert none == pytest.approx(1, abs=0.02)
+    assert two < one / 2 < 0.4
+    assert three > 0.9 * two
+
+
+def test_row_order_and_units_do_not_change_the_error(two_directions):
+    y, x = two_directions
+    y, order = y.round(1), np.random.default_rng(5).permutation(len(y))
+    moved = SDR(y[order] * 8, x[order] * [1, 10, 1e3, 0.1, 5] + 3)
+    errors = [cross_validated_error(model.fit().fit, [1, 2]) for model in (SDR(y, x), moved)]
+    np.testing.assert_allclose(*errors, rtol=1e-6)
+
+
+def test_directions_that_fit_noise_get_no_credit():
+    rng = np.random.default_rng(6)
+    y = rng.normal(size=100)
+    res = SDR(y, rng.normal(size=(100, 50)), "ols").fit()
+    assert np.mean((res.predict(d=1) - y) ** 2) < 0.7 * y.var()
+    assert cross_validated_error(res.fit, [1]).mean() > 1.3
+
+
+def test_folds_are_balanced_and_follow_the_seed(two_directions):
+    y, x = two_directions
+    rows = Batch(x, (y[:, None] > 0.5).astype(float))
+    fold = assign_folds(rows, 5, 1)
+    assert np.ptp(np.bincount(fold[y > 0.5])) <= 1
+    assert (fold == assign_folds(rows, 5, 1)).all()
+    assert (fold != assign_folds(rows, 5, 2)).any()
+
+
+def test_bad_requests(two_directions):
+    y, x = two_directions
+    with pytest.raises(SDRError, match="folds must be"):
+        cross_validated_error(SDR(y, x).fit().fit, [1], folds=1)
+    with pytest.raises(SDRError, match="folds left out"):
+        cross_validated_error(SDR(y[:6], x[:6], "ols").fit().fit, [1], folds=2)
+    with pytest.raises(UnsupportedError, match="needs a response"):
+        cross_validated_error(SDR(None, x[np.abs(x[:, 0]) < 1], "convex").fit().fit, [1])

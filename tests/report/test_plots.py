@@ -1,0 +1,108 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sdrformula import SDR, SDRError, sdr
+
+matplotlib = pytest.importorskip("matplotlib")
+matplotlib.use("Agg")
+plt = pytest.importorskip("matplotlib.pyplot")
+
+RNG = np.random.default_rng(0)
+DF = pd.DataFrame(RNG.normal(size=(300, 3)), columns=list("abc")).assign(
+    y=lambda df: df.a**3 + 0.1 * RNG.normal(size=300),
+    k=lambda df: np.array(["_low", r"$\oops$", "top"])[np.digitize(df.a, [-0.5, 0.5])],
+    g=RNG.choice(["_u", "v"], 300),
+)
+X = "~ a + b + c"
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+def test_the_default_is_the_response_against_the_scores_with_a_smooth():
+    res = sdr(f"y {X}", DF)
+    (ax,) = res.plot().axes
+    points = np.column_stack([res.transform(d=1), DF.y])
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), points)
+    u, smooth = ax.lines[0].get_xydata().T
+    assert np.median(np.abs(smooth - (u + DF.a.mean()) ** 3)) < 0.3
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("Dir1", "y")
+    assert len(res.plot(d=3).axes) == 3
+
+
+@pytest.mark.parametrize("kind", ["response", "pairs", "scree", "loadings"])
+def test_one_panel_goes_in_the_users_axes(kind):
+    figure, (left, right) = plt.subplots(1, 2)
+    options = {"nboot": 50, "rng": 0} if kind == "loadings" else {}
+    assert sdr(f"y {X}", DF).plot(kind, ax=right, **options) is figure
+    assert right.has_data()
+    assert not left.has_data()
+    assert len(plt.get_fignums()) == 1
+
+
+def test_scree_shows_signed_eigenvalues():
+    res = sdr(f"y {X}", DF, "phd")
+    np.testing.assert_allclose(res.plot("scree").axes[0].lines[-1].get_ydata(), res.eigenvalues)
+
+
+def test_classes_and_groups_differ_in_shape_and_their_names_stay_text():
+    res = sdr(f"k {X}", DF, group="g")
+    for color, names in [(None, ["_u", "v"]), ("k", ["_low", r"\$\oops\$", "top"])]:
+        figure = res.plot("pairs", 2, color=color)
+        figure.canvas.draw()
+        (ax,) = figure.axes
+        assert [text.get_text() for text in ax.get_legend().get_texts()] == names
+        assert len({c.get_paths()[0].vertices.tobytes() for c in ax.collections}) == len(names)
+        assert sum(len(c.get_offsets()) for c in ax.collections) == len(DF)
+    res.plot().canvas.draw()
+
+
+def test_several_responses_and_none():
+    grid = sdr(f"cbind(y, I(b > 0)) {X}", DF).plot(d=2).axes
+    assert [ax.get_ylabel() for ax in grid] == ["y", "", "I(b > 0)", ""]
+    assert sdr(X, DF[DF.a.abs() < 1], "convex").plot().axes[0].get_ylabel() == "Dir2"
+
+
+def test_large_data_are_counted_or_thinned():
+    x = np.random.default_rng(1).normal(size=(30_000, 3))
+    res = SDR(x[:, 0] + x[:, 1], x).fit()
+    assert res.plot(d=1).axes[0].collections[0].get_array().sum() == 30_000
+    ax = res.plot("pairs", 2).axes[0]
+    assert len(ax.collections[0].get_offsets()) == 5000
+    assert ax.get_title("right") == "5,000 of 30,000 rows"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kind": "screee"}, "Did you mean 'scree'"),
+        ({"color": "y"}, "no option color="),
+        ({"kind": "pairs", "color": "b"}, "color='b' is not valid"),
+        ({"d": 9}, "d=9"),
+        ({"ax": "left"}, "one matplotlib Axes"),
+    ],
+)
+def test_bad_requests(options, message):
+    with pytest.raises(SDRError, match=message):
+        sdr(f"y {X}", DF).plot(**options)
+    assert not plt.get_fignums()
+
+
+def test_several_panels_do_not_go_in_one_axes():
+    with pytest.raises(SDRError, match="several panels"):
+        sdr(f"y {X}", DF).plot(d=2, ax=plt.gca())
+
+
+@pytest.mark.parametrize("kind", ["response", "pairs", "scree"])
+def test_without_matplotlib_the_error_names_the_extra(kind, monkeypatch):
+    with monkeypatch.context() as patch:
+        for name in [name for name in sys.modules if name.startswith("matplotlib")]:
+            patch.setitem(sys.modules, name, None)
+        with pytest.raises(ImportError, match=r"sdrformula\[plot\]"):
+            sdr(f"y {X}", DF).plot(kind)

@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.linalg import subspace_angles
+
+from sdrformula import SAVE, SIR, SDRError, UnsupportedError, compare, sdr
+
+RNG = np.random.default_rng(0)
+DF = pd.DataFrame(RNG.normal(size=(400, 4)) * [1, 1, 100, 0.01], columns=list("abcd"))
+DF["y"] = DF.a + DF.b**2 + 0.2 * RNG.normal(size=400)
+
+
+def test_the_table_shows_what_each_method_misses():
+    table = compare("y ~ .", DF, ["sir", "directional", "phd"])
+    assert table.d.tolist() == [1, 2, 1]
+    assert table.cv_r2["directional"] > 0.9 > 0.7 > table.cv_r2["phd"] > table.cv_r2["sir"]
+    assert table.vs_directional.min() > 0.9
+    assert table.vs_sir["phd"] < 0.3
+
+
+def test_agreement_is_the_cosine_of_the_largest_angle_between_scores():
+    table = compare("y ~ .", DF, ["sir", "save"], d=2, nslices=5, folds=None)
+    scores = [sdr("y ~ .", DF, method, nslices=5).transform(d=2) for method in table.index]
+    assert table.vs_sir["save"] == pytest.approx(np.cos(subspace_angles(*scores).max()))
+    assert "cv_r2" not in table
+
+
+def test_the_design_is_built_once_from_the_callers_names():
+    calls = []
+
+    def noted(x):
+        calls.append(len(x))
+        return x
+
+    compare("y ~ noted(a) + b", DF, ["sir", "save", "phd"])
+    assert calls == [400]
+
+
+def test_labels_and_shared_random_folds():
+    rng = np.random.default_rng(1)
+    table = compare("y ~ .", DF, {"one": SIR, "two": "sir"}, rng=rng)
+    assert table.cv_r2["one"] == table.cv_r2["two"]
+    labels = compare("y ~ .", DF, [SAVE, SAVE(nslices=3)], folds=None).index
+    assert labels.tolist() == ["save", "save(nslices=3)"]
+
+
+def test_by_default_only_methods_that_suit_the_data_and_noise_has_no_directions():
+    noise = DF.assign(y=np.random.default_rng(2).choice(list("uvw"), 400))
+    table = compare("y ~ .", noise)
+    assert table.index.tolist() == ["sir", "save", "directional"]
+    assert table.d["sir"] == 0
+    assert table.vs_sir.isna().all()
+    with pytest.raises(UnsupportedError, match="phd"):
+        compare("y ~ .", noise, ["sir", "phd"])
+
+
+@pytest.mark.parametrize(
+    ("methods", "options", "message"),
+    [
+        ("sir", {}, "must be a list"),
+        ([], {}, "must be a list"),
+        (["sir", "sir"], {}, "twice"),
+        (["phd"], {"nslices": 4}, "option nslices="),
+        (["sirr"], {}, "Did you mean"),
+    ],
+)
+def test_bad_requests(methods, options, message):
+    with pytest.raises(SDRError, match=message):
+        compare("y ~ .", DF, methods, **options)

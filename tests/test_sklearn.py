@@ -1,0 +1,96 @@
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PolynomialFeatures
+from sklearn.utils import estimator_checks
+
+from sdrformula import SDR, SDRError, SDRWarning
+from sdrformula.sklearn import SDRTransformer
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(600, 4))
+Y = X[:, 0] ** 2 + 0.1 * RNG.normal(size=600)
+
+
+@pytest.mark.parametrize("estimator", [SDRTransformer(), SDRTransformer(2, "save")], ids=repr)
+def test_scikit_learns_checks(estimator):
+    results = estimator_checks.check_estimator(estimator, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 30
+    estimator_checks.check_dataframe_column_names_consistency("SDRTransformer", estimator)
+    estimator_checks.check_transformer_get_feature_names_out_pandas("SDRTransformer", estimator)
+
+
+@pytest.mark.parametrize("y", [Y, np.column_stack([Y, X[:, 1]]), np.where(Y > 1, "hi", "lo")])
+def test_scores_are_those_of_sdr(y):
+    step = SDRTransformer(2, "save", options={"ridge": 0.1})
+    res = SDR(y, X, "save", ridge=0.1).fit()
+    np.testing.assert_allclose(step.fit_transform(X, y), res.transform(d=2), atol=1e-10)
+    np.testing.assert_allclose(step.eigenvalues_, res.eigenvalues)
+    assert len(pickle.dumps(step)) < 2000
+
+
+def test_a_grid_search_finds_the_method():
+    model = make_pipeline(SDRTransformer(), PolynomialFeatures(), LinearRegression())
+    search = GridSearchCV(model, {"sdrtransformer__method": ["sir", "save"]}, cv=3).fit(X, Y)
+    assert search.best_params_ == {"sdrtransformer__method": "save"}
+    assert search.best_estimator_[0].n_components_ == 1
+    assert search.best_score_ > 0.95
+
+
+def test_frames_keep_their_index():
+    frame = pd.DataFrame(X, np.arange(600)[::-1], list("abcd"))
+    scores = SDRTransformer(2).set_output(transform="pandas").fit_transform(frame, Y)
+    assert scores.columns.tolist() == ["Dir1", "Dir2"]
+    assert scores.index.equals(frame.index)
+
+
+def test_integer_labels_are_classes_whatever_their_numbering():
+    rank = X[:, 0].argsort().argsort()
+    labels = np.random.default_rng(1).permutation(30)[rank // 20]
+    expected = SDRTransformer(1).fit(X, labels.astype(str)).eigenvalues_
+    for y in (labels, labels.astype(float), pd.Categorical(labels), labels.tolist()):
+        np.testing.assert_allclose(SDRTransformer(1).fit(X, y).eigenvalues_, expected)
+    sliced = SDR(labels, X).fit().eigenvalues
+    for step in (SDRTransformer(1, target="numeric"), SDRTransformer(1, nslices=8)):
+        np.testing.assert_allclose(step.fit(X, labels).eigenvalues_, sliced)
+
+
+def test_whole_numbers_that_are_measurements_are_sliced():
+    y = np.round(20 * Y).astype(int)
+    expected = SDR(y, X).fit().eigenvalues
+    np.testing.assert_allclose(SDRTransformer(1).fit(X, y).eigenvalues_, expected)
+
+
+def test_a_redundant_column_gets_no_weight():
+    with pytest.warns(SDRWarning, match="'x5'"):
+        step = SDRTransformer(1).fit(np.column_stack([X, X[:, 0]]), Y)
+    assert step.components_[0, 4] == 0
+
+
+@pytest.mark.parametrize(
+    ("step", "y", "message"),
+    [
+        (SDRTransformer(5), Y, "n_components=5"),
+        (SDRTransformer(0), Y, "n_components must be"),
+        (SDRTransformer(1, "phd", nslices=3), Y, "does not use nslices"),
+        (SDRTransformer(1, "phd"), np.resize(list("uvw"), 600), "unordered classes"),
+        (SDRTransformer(1, target="class"), Y, "Did you mean"),
+        (SDRTransformer(1), Y[1:], "600 rows"),
+        (SDRTransformer(1), np.append(np.nan, Y[1:]), "NaN"),
+    ],
+)
+def test_bad_requests(step, y, message):
+    with pytest.raises(SDRError, match=message):
+        step.fit(X, y)
+
+
+def test_importing_the_package_loads_neither_scikit_learn_nor_matplotlib():
+    code = "import sys, sdrformula; assert not {'sklearn', 'matplotlib'} & set(sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
