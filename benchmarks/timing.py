@@ -1,6 +1,7 @@
 """Time Python calls and R expressions on the same data, in one run."""
 
 import functools
+import itertools
 import shutil
 import subprocess
 import tempfile
@@ -12,12 +13,13 @@ from pathlib import Path
 def seconds(call, budget=0.5):
     """The best time of `call`, repeated for about `budget` seconds."""
     best, deadline = float("inf"), time.perf_counter() + budget
-    while True:
+    for run in itertools.count(1):
         start = time.perf_counter()
         call()
         now = time.perf_counter()
         best = min(best, now - start)
-        if now > deadline:
+        # A first run also pays for fresh memory, so all but the slowest calls get three.
+        if now > deadline and (run >= 3 or best > 3):
             return best
 
 
@@ -62,7 +64,7 @@ for (call in expression({calls})) {{
 
 
 def r_seconds(frame, calls, setup="", package="dr", budget=0.5):
-    """The best time of each R expression, with the numeric `frame` as `d`; NaN without `package`."""
+    """The best time of each R expression, with `frame` as `d`; NaN without `package`."""
     if not has_r_package(package):
         return [float("nan")] * len(calls)
     with tempfile.TemporaryDirectory() as folder:

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from sdrformula.core.fit import Fit, Method
+from sdrformula.core.slicing import Slices, make_slices
 from sdrformula.core.support import fit_method
 from sdrformula.core.types import Matrix
 from sdrformula.data import Dataset, caller_scope, from_arrays, from_formula
 from sdrformula.errors import check_count, warn
 from sdrformula.methods import MethodSpec, method_class, option_names, resolve
+from sdrformula.methods.sir import SIR
 from sdrformula.results import SDRResults
 
 NUMDIR = 4
@@ -81,6 +84,19 @@ def sdr(
         missing=missing,
         **method_options,
     ).fit()
+
+
+def slice_response(
+    y: Any, nslices: int | Sequence[int] | None = None, slicing: str = "dr"
+) -> Slices:
+    """The slices that a fit would make of a response, or of several in columns; 2 by default.
+
+    >>> slice_response([5, 1, 1, 1, 2, 3, 4, 6], 2).labels
+    array([1, 0, 0, 0, 0, 1, 1, 1])
+    """
+    options = SIR(nslices=nslices, slicing=slicing)
+    source = from_arrays(y, np.zeros((len(y), 1))).source
+    return make_slices(source.outcomes(), source.schema, options.nslices, 2, slicing)
 
 
 class SDR:
@@ -164,9 +180,9 @@ class SDR:
         else:
             inherited = {}
         rows = {name: changes.pop(name) for name in ("data", *_ROW_OPTIONS) if name in changes}
-        if "slicing" in changes or "nslices" in changes or not kind.support.labels:
-            if self.data.source.head().labels is not None:
-                rows["labels"] = None
+        reslice = "slicing" in changes or "nslices" in changes or not kind.support.labels
+        if reslice and self.data.source.head().labels is not None:
+            rows["labels"] = None
         if not isinstance(changes.get("slicing"), str | None):
             inherited.pop("nslices", None)
             inherited.pop("slicing", None)

@@ -142,7 +142,7 @@ class SDRResults:
         return self._project(scale.whiten @ scale.to_symmetric().T, self._names, data)
 
     def update(self, formula: str | None = None, **changes: Any) -> "SDRResults":
-        """Refit with a changed formula, such as ``"~ . - x1"``, or any changed argument of `sdr`."""
+        """Refit with a changed formula, such as ``"~ . - x1"``, or other arguments of `sdr`."""
         return self.model.update(formula, **changes).fit()
 
     def summary(self) -> "Summary":

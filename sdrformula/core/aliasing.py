@@ -16,7 +16,7 @@ class _Triangle:
     """R of the QR factorisation of some rows; adding two stacks their rows."""
 
     def __init__(self, rows: Matrix) -> None:
-        self.r: Matrix = np.linalg.qr(rows, mode="r")
+        self.r = np.asarray(np.linalg.qr(rows, mode="r"), dtype=float)
 
     def __add__(self, other: "_Triangle") -> "_Triangle":
         return _Triangle(np.vstack([self.r, other.r]))

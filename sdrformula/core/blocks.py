@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache, reduce
 from threading import Lock
 from typing import Any, TypeVar
@@ -29,11 +30,15 @@ def add_up(a: Any, b: Any) -> Any:
 def reduce_blocks(batch: Batch, f: Callable[[Batch], T], min_rows: int = 0) -> T:
     """Apply `f` to blocks of the rows of `batch`, and `add_up` the results."""
     n, p = batch.x.shape[-2:]
-    # A block yields p × p sums, so wide data need tall blocks to pay for them.
-    rows = max(BLOCK_VALUES // (p + 4), 4 * p, min_rows)
+    rows = block_rows(p, min_rows)
     if n <= rows:
         return f(batch)
     return sum_in_threads(lambda block: f(batch.take(block)), tiles(n, rows))
+
+
+def block_rows(p: int, min_rows: int) -> int:
+    """A block yields p × p sums, so wide data need tall blocks to pay for them."""
+    return max(BLOCK_VALUES // (p + 4), 4 * p, min_rows)
 
 
 def in_strips(f: Callable[[Batch], T], width: int) -> Callable[[Batch], T]:
@@ -67,8 +72,9 @@ def sum_in_threads(f: Callable[[S], T], items: Sequence[S]) -> T:
             return total(items)
         runs = [items[run] for run in tiles(len(items), -(-len(items) // cores))]
         with blas.limit(limits=1), ThreadPoolExecutor(cores - 1) as pool:
-            others = pool.map(total, runs[1:])
-            return reduce(add_up, others, total(runs[0]))
+            # The context carries numpy's error settings.
+            others = [pool.submit(copy_context().run, total, run) for run in runs[1:]]
+            return reduce(add_up, (other.result() for other in others), total(runs[0]))
     finally:
         _threads_in_use.release()
 

@@ -46,7 +46,7 @@ def group_frames(scale: Scale, pool: bool = False, names: tuple[str, ...] = ()) 
         pooled = np.broadcast_to(eye, covariance.shape)
         return GroupFrames(mean, pooled, pooled)
     if covariance.ndim > 3:  # resamples: one that is singular must not stop the rest
-        return GroupFrames(mean, covariance, np.linalg.inv(covariance + 1e-12 * eye))
+        return GroupFrames(mean, covariance, _inverse(covariance + 1e-12 * eye))
     for name, smallest in zip(names, np.linalg.eigvalsh(covariance)[:, 0], strict=False):
         if smallest < 1e-10:
             raise DataError(
@@ -54,7 +54,11 @@ def group_frames(scale: Scale, pool: bool = False, names: tuple[str, ...] = ()) 
                 "column that is constant there. Merge groups, drop that column, or pass pool=True "
                 "if the groups share one covariance."
             )
-    return GroupFrames(mean, covariance, np.linalg.inv(covariance))
+    return GroupFrames(mean, covariance, _inverse(covariance))
+
+
+def _inverse(covariance: Tensor) -> Tensor:
+    return np.asarray(np.linalg.inv(covariance), dtype=float)
 
 
 def by_group(rows: Matrix, group: Codes | None, maps: Tensor) -> Matrix:

@@ -16,7 +16,8 @@ from sdrformula.core.source import Source
 from sdrformula.core.subsample import subsample
 from sdrformula.core.types import Matrix, Vector
 
-MOST_PAIRED_ROWS = 2500
+MOST_COLUMNS = 3000  # of Cov(ψ), if it is to be built
+MOST_PAIRED_ROWS = 2500  # if the inner products of all rows are to be
 
 
 class Part(NamedTuple):
@@ -48,7 +49,7 @@ def sandwich_laws(
     width = k * basis.width(q)
     by_columns = n * width**2
     by_pairs = len(parts) * n**2 * (2 * (k + q) + 100 + third * n)
-    if by_columns < (by_pairs if n <= MOST_PAIRED_ROWS else budget) and width <= 3000:
+    if by_columns < (by_pairs if n <= MOST_PAIRED_ROWS else budget) and width <= MOST_COLUMNS:
         return _from_covariance(source, terms, basis, parts, (k, q), third)
     return _from_pairs(source, terms, basis, parts, third)
 

@@ -112,7 +112,7 @@ class _Sums(NamedTuple):
 def _sum(block: Block, paired: bool, root: Matrix) -> _Sums:
     v = np.hstack([block.controls, block.e])
     weighted = v * root**2
-    gram, total = block.controls.T @ weighted, squared_norms(block.e) @ root[:, 0] ** 2
+    gram, total = block.controls.T @ weighted, float(squared_norms(block.e) @ root[:, 0] ** 2)
     if paired:
         return _Sums(gram, total, None, [(block.w, weighted)])
     return _Sums(gram, total, block.basis.explicit(block.w) @ weighted, [])
@@ -189,14 +189,15 @@ class _Regression:
         if self.coefficients is not None and e.shape[1] * len(self.coefficients) < len(e) / 2:
             psi = kronecker_rows(e, self.basis.explicit(block.w) - self.coefficients @ q.T)
             gamma = psi @ psi.T
-            squares = np.vdot(gamma, gamma) - own @ own
-            cubes = np.vdot(gamma @ gamma - 3 * (psi * own) @ psi.T, gamma) + 2 * np.sum(own**3)
+            squares = float(np.vdot(gamma, gamma) - own @ own)
+            crossed = np.vdot(gamma @ gamma - 3 * (psi * own) @ psi.T, gamma)
+            cubes = float(crossed + 2 * np.sum(own**3))
         else:
             inner = self.basis.gram(block.w, block.w)
             inner -= np.hstack([q, image]) @ np.hstack([image, q]).T
             inner *= e @ e.T
             np.fill_diagonal(inner, 0)
-            squares, cubes = np.vdot(inner, inner), np.vdot(inner.T @ inner, inner)
+            squares, cubes = float(np.vdot(inner, inner)), float(np.vdot(inner.T @ inner, inner))
         total = own.sum() if total is None else total
         if squares <= 1e-12 * own @ own:
             return 1.0

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -30,7 +29,10 @@ class Slices:
     sizes: Codes
     group: Codes | None = None
 
-    @cached_property
+    def __post_init__(self) -> None:
+        self.sizes.setflags(write=False)
+
+    @property
     def labels(self) -> Codes:
         """The slice of each row, (n,)."""
         return self.codes.astype(np.intp)
@@ -127,7 +129,7 @@ def _cut(y: Vector, count: int | None, rule: str) -> Slices:
     """Cut y into about `count` slices, or one for each value."""
     ordered = y.copy()
     ordered.sort()
-    values: Sequence[float] = ordered.data  # type: ignore[assignment]  # indexes as plain floats
+    values: Sequence[float] = ordered.data  # indexes as plain floats
     ranks = RULES["dr"](values, len(y)) if count is None else RULES[rule](values, count)
     ends = np.array([0, *ranks])
     return Slices(_locate(y, ordered[ends[1:-1]]), ends[1:] - ends[:-1])

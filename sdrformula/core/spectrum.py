@@ -58,9 +58,13 @@ def subspace_distance(A: ArrayLike, B: ArrayLike) -> float:
     >>> round(subspace_distance([1, 0, 0], [0, 1, 0]), 3)
     1.414
     """
-    if isinstance(A, pd.DataFrame | pd.Series) and isinstance(B, pd.DataFrame | pd.Series):
-        if set(A.index) == set(B.index) and A.index.is_unique:
-            B = B.loc[A.index]
+    if (
+        isinstance(A, pd.DataFrame | pd.Series)
+        and isinstance(B, pd.DataFrame | pd.Series)
+        and A.index.is_unique
+        and set(A.index) == set(B.index)
+    ):
+        B = B.loc[A.index]
     a, b = _span(A), _span(B)
     if len(a) != len(b):
         raise SDRError(f"A has {len(a)} rows and B has {len(b)}; both need one for each predictor.")

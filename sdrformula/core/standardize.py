@@ -19,7 +19,7 @@ from sdrformula.core.limits import check_memory
 from sdrformula.core.scale import Groups, Scale
 from sdrformula.core.slicing import Slices
 from sdrformula.core.source import Source
-from sdrformula.core.types import Matrix, Tensor, Vector
+from sdrformula.core.types import Codes, Matrix, Tensor, Vector
 from sdrformula.errors import DataError
 
 # The summed variance inflation factors multiply rounding error: this leaves 11 digits.
@@ -90,11 +90,8 @@ def standardize(
 
     def sum_about(origin: Vector, whiten: Matrix | None) -> _Sums:
         def block_sums(block: Batch) -> _Sums:
-            with np.errstate(over="ignore", invalid="ignore"):  # the QR route copes with these
-                u = block.x - origin
-                return _sum(
-                    block.with_x(u if whiten is None else u @ whiten), h, by_slice, features
-                )
+            u = block.x - origin
+            return _sum(block, u if whiten is None else u @ whiten, h, by_slice, features)
 
         return source.reduce(block_sums, h * max(512, 4 * columns) if by_slice else 0)
 
@@ -108,9 +105,11 @@ def standardize(
         return _finish(scale, sums, centre, whiten, member)
 
     origin = np.add.reduce(head) / len(head)
-    sums = sum_about(origin, None)
-    centre, raw, pooled = _pool(sums, member)
-    step = _whiten_by_cholesky(pooled, raw, origin, ridge)
+    with np.errstate(over="ignore", invalid="ignore"):  # the QR route copes with these
+        sums = sum_about(origin, None)
+        centre, raw, pooled = _pool(sums, member)
+        step = _whiten_by_cholesky(pooled, raw, origin, ridge)
+    kept: Codes
     if step is not None:
         mean, kept, whiten = origin + centre, np.arange(columns), step
     else:
@@ -131,9 +130,11 @@ def check_enough_rows(n: int, p: int, ridge: float = 0.0) -> None:
         )
 
 
-def _sum(block: Batch, h: int, by_slice: bool, features: Callable[[Batch], Matrix] | None) -> _Sums:
-    """Weighted sums of powers 0, 1 and 2 of the rows of one block."""
-    u, _, weights, _, labels = block
+def _sum(
+    block: Batch, u: Matrix, h: int, by_slice: bool, features: Callable[[Batch], Matrix] | None
+) -> _Sums:
+    """Weighted sums of powers 0, 1 and 2 of u, the shifted rows of one block."""
+    _, _, weights, _, labels = block
     if h == 1 or labels is None:
         cells = np.ones((1, len(block.y)))
         weight = cells.sum(axis=1) if weights is None else weights @ cells.T
@@ -143,7 +144,7 @@ def _sum(block: Batch, h: int, by_slice: bool, features: Callable[[Batch], Matri
     weighted = block.weigh(u)
     if by_slice and labels is not None:
         second = np.zeros((*u.shape[:-2], h, u.shape[-1], u.shape[-1]))
-        for cell, rows, w in by_cell(block, labels, h):
+        for cell, rows, w in by_cell(block.with_x(u), labels, h):
             second[..., cell, :, :] = scatter(rows, w)
     else:
         second = weighted.mT @ u

@@ -6,7 +6,7 @@ The kernel is also a sum over pairs of rows, which is the cheaper form when p is
 
 from collections.abc import Callable
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -103,7 +103,7 @@ def cheaper_by_pairs(what: str, by_pairs: float, by_tensors: float, entries: flo
 
 
 def pair_kernel(
-    z: Matrix, f: Matrix, contraction: Callable[[Matrix, Matrix, int], tuple[Matrix, ...]]
+    z: Matrix, f: Matrix, contraction: Callable[[Matrix, Matrix, int], tuple[Any, Any, Any]]
 ) -> Matrix:
     """Σᵢⱼ (fᵢ′fⱼ) {a zᵢzⱼ′ − 2b zᵢzᵢ′ + cI}, with (a, b, c) from `contraction`."""
     z = np.ascontiguousarray(z)

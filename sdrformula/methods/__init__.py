@@ -1,7 +1,6 @@
 """The estimators, and the names that `method=` knows them by."""
 
 from dataclasses import fields, replace
-from functools import cache
 from typing import Any
 
 from sdrformula.core.fit import Method
@@ -46,7 +45,7 @@ MethodSpec = str | Method | type[Method]
 def resolve(method: MethodSpec, options: dict[str, Any]) -> Method:
     """The estimator for a name, class or instance, with `options` set on it."""
     kind = method_class(method)
-    if unknown := options.keys() - option_names(kind):
+    if options and (unknown := options.keys() - option_names(kind)):
         raise SDRError(_unknown_option(kind, min(unknown)))
     return replace(method, **options) if isinstance(method, Method) else kind(**options)
 
@@ -63,7 +62,6 @@ def method_class(method: MethodSpec) -> type[Method]:
     return kind
 
 
-@cache
 def option_names(kind: type[Method]) -> frozenset[str]:
     """The options that an estimator class takes."""
     return frozenset(field.name for field in fields(kind))

@@ -63,9 +63,9 @@ class Evidence(NamedTuple):
 def dimension_tests(fit: Fit, evidence: Evidence, count: int) -> list[Test]:
     """For m = 0, …, count − 1, test that the fit's first m directions suffice.
 
-    A few long rows can turn a kernel's directions, and the test would then reject a true dimension.
-    So the method is refitted to rows pulled in towards the sphere, and the larger p-value stands: it
-    takes only one set of m directions to suffice.
+    A few long rows can turn a kernel's directions, and the test then rejects a true dimension.
+    So the method is refitted to rows pulled in towards the sphere, and the larger p-value stands:
+    it takes only one set of m directions to suffice.
     """
 
     def pvalues(vectors: Matrix, nulls: Sequence[int]) -> list[float]:
@@ -154,14 +154,13 @@ class _Split:
             e = e if self.reduction is None else e @ self.reduction
             t = w if group is None else by_group(z, group, self.common_map)
             blocks += [Block(e, t, Hermite(1), self._controls([u], group))] if e.shape[1] else []
+        f, smooth = f / _length(u) if self.damp else f, [u, *_radial(u)]
         # Tempered cubes hold a little of W itself, which must not count at their order.
-        controls = self._controls([u, *_radial(u), *[w] * (self.detrend or top > 2)], group)
-        if self.damp:
-            f = f / _length(u)
+        controls = self._controls([*smooth, w] if self.detrend or top > 2 else smooth, group)
         for order in self.orders:
             blocks += _blocks(f, w, order, controls) if order > 1 else []
         for order in range(1, top if self.mixed and u.shape[1] else 1):
-            blocks += _blocks(_times(f, u, top - order), w, order, controls)
+            blocks += _blocks(_times(f, u, top - order), w, order, self._controls(smooth, group))
         return blocks
 
     def coordinate_blocks(self, z: Matrix, f: Matrix, group: Codes | None) -> list[Block]:

@@ -27,7 +27,7 @@ class _Positives(NamedTuple):
 
     mean: Vector
     covariance: Matrix
-    count: float
+    size: float
     share: float
     value: float | None  # of y; None if there is no response
 
@@ -51,7 +51,7 @@ class Convex(KernelMethod):
 
     name = "convex"
     title = "Convex concept estimator"
-    support: ClassVar[Support] = KernelMethod.support._replace(no_response=True, classes=True)
+    support: ClassVar[Support] = KernelMethod.support._replace(no_response=True)
 
     positive: object = None
 
@@ -82,15 +82,15 @@ class Convex(KernelMethod):
                 f"There are {np.count_nonzero(weights)} positive rows for {scale.p} columns, so "
                 "they look confined in any data. More positive rows than columns are needed."
             )
-        count = weights.sum() ** 2 / (weights @ weights)
-        return Measured(scale, _Positives(mean, covariance, count, share, value), scale.p)
+        size = weights.sum() ** 2 / (weights @ weights)
+        return Measured(scale, _Positives(mean, covariance, size, share, value), scale.p)
 
     def _positive_value(self, source: Source) -> float:
         (name, levels, _), y = source.schema.responses[0], source.outcomes().y[:, 0]
         values = np.unique(y).tolist()
         if len(values) != 2:
             raise DataError(
-                f'method="convex" needs a response with two values, and {name!r} has {len(values)}. '
+                f'method="convex" needs a response with two values; {name!r} has {len(values)}. '
                 f"Make one, as in I({name} > 0) ~ ."
             )
         if self.positive is None:
@@ -115,7 +115,7 @@ class Convex(KernelMethod):
 
     def check(self, fit: Fit) -> None:
         values, m = spectrum(fit).eigenvalues, _positives(fit)
-        noise = (1 + np.sqrt(len(values) * (1 - m.share) / m.count)) ** 2 - 1
+        noise = (1 + np.sqrt(len(values) * (1 - m.share) / m.size)) ** 2 - 1
         if -values[-1] > max(values[0], 2 * noise):
             cause = "they are not N(0, I)" if m.value is None else "positive= names the wrong class"
             warn(
@@ -157,7 +157,7 @@ def _evidence(fit: Fit) -> Evidence:
 
 def _normal_test(m: _Positives, inside: Matrix, outside: Matrix) -> Test:
     """The χ² test that the positives are N(0, I) on `outside`, and unrelated to `inside`."""
-    n, (r, kept) = m.count, (outside.shape[1], inside.shape[1])
+    n, (r, kept) = m.size, (outside.shape[1], inside.shape[1])
     covariance = m.covariance * n / (n - 1)
     gap = outside.T @ covariance @ outside - identity(r)
     cross = inside.T @ covariance @ outside

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import factorial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -20,7 +20,8 @@ from sdrformula.methods.base import SlicedMethod, check_marginal, sliced_source,
 from sdrformula.methods.blocks import Evidence
 
 
-class _SliceFeatures(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _SliceFeatures:
     """Column h is the features of a row in slice h."""
 
     table: Matrix

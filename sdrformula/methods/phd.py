@@ -110,7 +110,9 @@ class PHD(PHDY):
             )
 
         all_of = slice(None)
-        parts = [Part(all_of, slice(j, None), values[j:] @ values[j:]) for j in range(len(tests))]
+        parts = [
+            Part(all_of, slice(j, None), float(np.sum(values[j:] ** 2))) for j in range(len(tests))
+        ]
         tests = [
             replace(t, pvalue_general=law.times(0.5 / variance).sf(t.statistic, self.chi2approx))
             for t, law in zip(

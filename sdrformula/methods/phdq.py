@@ -68,7 +68,9 @@ class PHDQ(Stein):
 
         left = source.n - len(cross)
         # An exact quadratic leaves only rounding, which must not count as evidence.
-        error = max(source.reduce(in_strips(squared_error, len(cross))), 1e-22 * effects @ effects)
+        error = max(
+            source.reduce(in_strips(squared_error, len(cross))), 1e-22 * float(effects @ effects)
+        )
         df = [distinct_entries(scale.p - j, 2) for j in range(count)]
         statistics = [float(effects[-k:] @ effects[-k:] / k / (error / left)) for k in df]
         if source.head().weights is None:

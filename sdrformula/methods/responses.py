@@ -1,6 +1,7 @@
 """The transforms of the response that Stein's lemma is applied to."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
@@ -60,7 +61,8 @@ def whitened(response: Response) -> Response:
     return _components(response.source, response.features, whiten=True, floor=1e-14)
 
 
-class Residual(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Residual:
     """What a linear regression on z leaves of some features."""
 
     features: Features
@@ -89,7 +91,8 @@ def midranks(source: Source) -> Vector:
     return ranks
 
 
-class _Mixed(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Mixed:
     raw: Features
     centre: Vector
     mix: Matrix
@@ -117,7 +120,7 @@ def _components(
 
 
 def _powers(sd: float, k: int, block: Batch) -> Matrix:
-    return np.cumprod(np.broadcast_to(block.y.T / sd, (k, block.n)), axis=0).T
+    return np.vander(block.y[:, 0] / sd, k + 1, increasing=True)[:, 1:]
 
 
 def _waves(block: Batch) -> Matrix:

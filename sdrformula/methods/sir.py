@@ -133,11 +133,22 @@ class _Sandwich:
         coupling = np.ones_like(self.within) if self.method.pool else self.within
         slopes = (self.means * coupling[:, None, :]) @ slice_basis
 
+        # Groups and weights leave few rows to each regression, whose residuals then need scaling
+        # by their leverage. Without them the law is the classical one.
+        n, pool, frames = self.source.n, self.method.pool, self.frames
+        small_sample = self.weighted or len(frames.mean) > 1
+        scale, precision, counts = self.scale, frames.precision, n / self.within.max(axis=1)
+
         def terms(block: Batch) -> tuple[Matrix, Matrix]:
             # e is what a regression on z leaves of the slice indicators.
-            z = self.frames.centre(self.scale.z(block.x), block.group)
+            z = frames.centre(scale.z(block.x), block.group)
             e = own[block.labels] - by_group(z, block.group, slopes)
             e -= level[0 if block.group is None else block.group]
+            if small_sample:
+                spread = np.einsum("ij,ij->i", z, by_group(z, block.group, precision))
+                size = counts[0 if block.group is None else block.group]
+                leverage = block.weigh((1 / size + spread / (n if pool else size))[:, None])
+                e /= np.sqrt(np.maximum(1 - leverage, 1e-6))
             return block.weigh(e), by_group(z, block.group, maps)
 
         third = self.method.chi2approx == "wood"

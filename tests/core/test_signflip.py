@@ -1,0 +1,106 @@
+from itertools import product
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from sdrformula import SDR
+from sdrformula.core import sandwich, signflip
+from sdrformula.core.batch import Batch, Response, Schema
+from sdrformula.core.hermite import Hermite
+from sdrformula.core.signflip import Block, sign_flip
+from sdrformula.core.source import MemorySource
+from sdrformula.core.subsample import subsample
+
+
+def source(n, p, k, seed=0, weighted=False):
+    rng = np.random.default_rng(seed)
+    x, y = rng.standard_t(6, size=(n, p)), rng.normal(size=(n, k))
+    weights = rng.gamma(3, size=n) / 3 if weighted else None
+    return MemorySource(Batch(x, y, weights), Schema(("x",) * p, (Response("y"),) * k))
+
+
+def block(rows, order):
+    controls = np.column_stack([np.ones(rows.n), rows.x[:, 0]])
+    return Block(rows.y, rows.x[:, 1:], Hermite(order), controls)
+
+
+def ours(data, order):
+    return sign_flip(data, lambda rows: [[block(rows, order)]])[0][0]
+
+
+def influence(rows, order):
+    """Ψ and the evidence, by explicit regression."""
+    e, w, basis, controls = block(rows, order)
+    root = np.ones((rows.n, 1)) if rows.weights is None else np.sqrt(rows.weights)[:, None]
+    hat = root * controls @ np.linalg.pinv(root * controls)
+    e, features = (root * a - hat @ (root * a) for a in (e, basis.explicit(w).T))
+    psi = np.array([np.kron(a, b) for a, b in zip(e, features, strict=True)])
+    return psi / np.sqrt(1 - hat.diagonal())[:, None], np.sum((e.T @ features) ** 2)
+
+
+def shifted_chi2(statistic, variance, third):
+    nu = 8 / max(third / variance**1.5, 0.01) ** 2
+    return stats.chi2.sf(nu + statistic * np.sqrt(2 * nu / variance), nu)
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_moments_are_those_of_every_sign_flip(order):
+    data = source(12, 3, 2)
+    psi, evidence = influence(data.batch, order)
+    signs = np.array(list(product([-1, 1], repeat=12)))
+    flipped = ((signs @ psi) ** 2).sum(axis=1) - np.sum(psi**2)
+    expected = shifted_chi2(evidence - np.sum(psi**2), np.mean(flipped**2), np.mean(flipped**3))
+    assert ours(data, order) == pytest.approx(expected, 1e-8)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("n", "p", "order"), [(200, 4, 2), (200, 9, 3), (40, 12, 4)])
+def test_narrow_wide_and_unbuilt_features_agree_with_the_definition(n, p, order, weighted):
+    data = source(n, p, 2, weighted=weighted)
+    psi, evidence = influence(data.batch, order)
+    pairs = psi @ psi.T * (1 - np.eye(n))
+    expected = shifted_chi2(
+        evidence - np.sum(psi**2), 2 * np.sum(pairs**2), 8 * np.trace(pairs @ pairs @ pairs)
+    )
+    assert ours(data, order) == pytest.approx(expected, 1e-8)
+
+
+def test_a_subsample_of_rows_moves_the_pvalue_little(monkeypatch):
+    sources = [source(2500, 14, 4, seed) for seed in range(3)]
+    sampled = [ours(data, 2) for data in sources]
+    monkeypatch.setattr(signflip, "SAMPLE_ROWS", 2500)
+    exact = [ours(data, 2) for data in sources]
+    assert sampled != exact
+    assert_allclose(sampled, exact, atol=0.01)
+
+
+@pytest.mark.parametrize("method", ["sir", "save", "phdres"])
+def test_mixture_laws_agree_by_columns_by_pairs_and_by_sample(method, monkeypatch):
+    x, y = source(1500, 6, 1).batch[:2]
+
+    def table():
+        return SDR(y[:, 0], x, method, chi2approx="wood").fit().dimension_test()
+
+    exact = table()
+    monkeypatch.setattr(sandwich, "MOST_COLUMNS", 0)
+    assert_allclose(table(), exact, rtol=1e-8)
+    monkeypatch.setattr(sandwich, "MOST_PAIRED_ROWS", 1000)
+    assert_allclose(table(), exact, atol=0.01)
+
+
+def test_subsample_represents_the_rows_whatever_their_order():
+    data = source(20_000, 2, 1)
+
+    def draw(data):
+        rows, counts = subsample(data, 500, lambda rows: rows.x[:, 0] ** 4)
+        return np.sort(rows.x[:, 0]), counts @ rows.x[:, 0] ** 4, counts.sum()
+
+    values, total, n = draw(data)
+    assert len(values) == 500
+    assert total == pytest.approx(np.sum(data.batch.x[:, 0] ** 4), 0.01)
+    assert n == pytest.approx(20_000, 0.01)
+    assert (
+        draw(MemorySource(data.batch.take(slice(None, None, -1)), data.schema))[0] == values
+    ).all()

@@ -1,0 +1,113 @@
+"""The dimension tests against their definitions, and quick checks of their level and power."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from sdrformula import SDR, chi2_mixture_sf
+from tests.samples import skewed, whiten
+
+
+def rejections(method, null, runs, draw, **options):
+    rng = np.random.default_rng(0)
+    fits = (SDR(*draw(rng), method, numdir=null + 1, **options).fit() for _ in range(runs))
+    return sum(res.dimension_test()["pvalue"][null] < 0.05 for res in fits)
+
+
+def elliptical(rng, n):
+    return rng.normal(size=(n, 5)) * np.sqrt(3 / rng.chisquare(5, size=(n, 1)))
+
+
+def test_sir_sandwich_is_its_definition():
+    y, x = skewed(n=203)
+    res = SDR(y, x, nslices=6).fit()
+    z, member = whiten(x), np.eye(res.slices.count)[res.slices.labels]
+    f = member.mean(axis=0)
+    means = z.T @ member / member.sum(axis=0)
+    left, values, right = np.linalg.svd(means * np.sqrt(f))
+    e = (member - f - f * (z @ means)) / np.sqrt(f)
+    for m, pvalue in res.dimension_test()["pvalue"].items():
+        psi = np.einsum("ia,ib->iab", e @ right[m:].T, z @ left[:, m:]).reshape(len(y), -1)
+        weights = np.linalg.eigvalsh(np.cov(psi.T, bias=True))
+        assert pvalue == pytest.approx(
+            chi2_mixture_sf(203 * np.sum(values[m:] ** 2), weights), 1e-8
+        )
+
+
+def test_phdq_is_the_f_test_of_the_trailing_quadratic_terms():
+    y, x = skewed()
+    res = SDR(y, x, "phdq").fit()
+    u = res.transform().to_numpy()
+
+    def rss(rows):
+        terms = [u[:, a] * u[:, b] for a in range(rows) for b in range(a, 4)]
+        return np.linalg.lstsq(np.column_stack([np.ones(len(y)), u, *terms]), y)[1].item()
+
+    for m, (statistic, df, pvalue) in res.dimension_test().iterrows():
+        expected = (rss(m) - rss(4)) / df / (rss(4) / (len(y) - 15))
+        assert df == (4 - m) * (5 - m) / 2
+        assert_allclose(
+            [statistic, pvalue], [expected, stats.f.sf(expected, df, len(y) - 15)], 1e-8
+        )
+
+
+def test_tests_stop_where_the_slices_can_show_no_more():
+    y, x = skewed()
+    assert len(SDR(y > np.median(y), x).fit().dimension_test()) == 1
+    assert len(SDR(y, x, nslices=3).fit().dimension_test()) == 2
+    assert len(SDR(y, x, "ols").fit().dimension_test()) == 1
+
+
+def test_small_pvalues_keep_their_digits():
+    y, x = skewed(n=600)
+    first = SDR(y, x).fit().dimension_test().iloc[0]
+    assert 0 < first["pvalue_normal"] < 1e-30
+    assert first["pvalue_normal"] == pytest.approx(stats.chi2.sf(first["statistic"], first["df"]))
+
+
+@pytest.mark.parametrize("method", ["sir", "save", "phdres", "pooled"])
+def test_level_under_heavy_elliptical_tails(method):
+    """With n = 1004 the last slice has four rows, and dr's tests reject 47% to 82%."""
+
+    def draw(rng):
+        x = elliptical(rng, 1004)
+        return (x[:, 0] if method == "sir" else np.cos(1.5 * x[:, 0])) + 0.4 * rng.normal(
+            size=1004
+        ), x
+
+    assert rejections(method, 1, 60, draw) <= stats.binom.ppf(0.995, 60, 0.05)
+
+
+def test_a_mean_space_method_is_not_misled_by_the_variance():
+    def draw(rng):
+        x = rng.normal(size=(400, 5))
+        return rng.normal(size=400) * np.exp(x[:, 1] / 2), x
+
+    assert rejections("phdres", 0, 100, draw) <= stats.binom.ppf(0.995, 100, 0.05)
+
+
+@pytest.mark.parametrize("method", ["save", "phdres", "phdy", "directional"])
+@pytest.mark.parametrize("p", [3, 6])
+def test_equal_trailing_curvatures_never_pass_for_one_direction(method, p):
+    def draw(rng):
+        x = rng.normal(size=(600, p))
+        return x[:, :3] ** 2 @ [2, 1, 1] + 0.25 * rng.normal(size=600), x
+
+    assert rejections(method, 1, 5, draw) == 5
+
+
+def test_yin_cook_sees_a_direction_that_acts_only_through_the_first():
+    def draw(rng):
+        x = rng.normal(size=(1000, 5))
+        return (x[:, 0] ** 2 - 1) * x[:, 1] + 0.5 * rng.normal(size=1000), x
+
+    assert rejections("yc", 1, 5, draw, adjust=True) == 5
+
+
+def test_save_sees_a_shift_between_two_classes():
+    def draw(rng):
+        x = rng.normal(size=(400, 5))
+        return x[:, 0] > 0, x
+
+    assert rejections("save", 0, 5, draw) == 5

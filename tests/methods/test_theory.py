@@ -1,0 +1,113 @@
+"""The propositions of Dong's note, and what each order can and cannot see."""
+
+import numpy as np
+import pytest
+from numpy.polynomial.hermite_e import hermegauss
+from numpy.testing import assert_allclose
+
+from sdrformula import SDR, SDRWarning, subspace_distance
+
+X = np.random.default_rng(0).normal(size=(20_000, 5))
+NOISE = np.random.default_rng(1).normal(size=len(X))
+FIRST = np.eye(5)[0]
+
+
+def quadrature(points=7):
+    """A grid in three dimensions whose weighted moments are exactly those of N(0, I)."""
+    nodes, weights = hermegauss(points)
+    index = np.indices([points] * 3).reshape(3, -1).T
+    return nodes[index], weights[index].prod(axis=1)
+
+
+@pytest.mark.parametrize("method", ["sir", "save", "sat"])
+def test_proposition_2_inverse_cumulants_lie_in_the_central_space(method):
+    z, weights = quadrature()
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3))).Q
+    classes = (np.round(z[:, 0] + z[:, 1] ** 2, 6) > 0.5).astype(int) + (z[:, 0] > 2)
+    res = SDR(classes, z @ turn, method, weights=weights).fit()
+    assert res.eigenvalues.iloc[0] > 0.01
+    assert_allclose(res.kernel @ turn[2], 0, atol=1e-10)
+
+
+def test_proposition_4_stein_moments_are_mean_derivatives():
+    z, weights = quadrature()
+    a, b = z[:, 0], z[:, 1]
+    y = a + 2 * a * b + a**2 * b + b**3 + a**4
+
+    def kernel(method):
+        return SDR(y, z, method, weights=weights).fit().kernel
+
+    gradient = np.array([1, 1 + 3, 0])
+    assert_allclose(kernel("ols") / len(z) ** 2, np.outer(gradient, gradient), atol=1e-10)
+    assert_allclose(kernel("phdy"), [[12, 2, 0], [2, 0, 0], [0, 0, 0]], atol=1e-10)
+    # The mean third derivatives are 2 at (a, a, b) in any order, and 6 at (b, b, b).
+    assert_allclose(kernel("yc"), np.diag([2 * 2**2, 2**2 + 6**2, 0]), atol=1e-9)
+    assert_allclose(kernel("stein4"), np.diag([24**2, 0, 0]), atol=1e-8)
+
+
+def error(y, method, **options):
+    return subspace_distance(SDR(y, X, method, **options).fit().basis(1), FIRST)
+
+
+def test_each_inverse_cumulant_finds_what_the_lower_ones_miss():
+    t = X[:, 0]
+    slab, band = np.abs(t) < 1, t * (t**2 - 2 * np.log(2)) > 0
+    assert error(t > 0, "sir") < 0.1
+    assert error(slab, "save") < 0.1 < 0.5 < error(slab, "sir")
+    assert error(band, "sat") < 0.1 < 0.5 < min(error(band, "sir"), error(band, "save"))
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 4])
+def test_each_order_of_steins_lemma_finds_what_the_lower_ones_miss(order):
+    z, weights = quadrature()
+    y = np.polynomial.hermite_e.hermeval(z[:, 0], np.eye(5)[order])
+    methods = ["ols", "phdy", "yc", "stein4"][:order]
+    *lower, own = (SDR(y, z, method, weights=weights).fit() for method in methods)
+    assert subspace_distance(own.basis(1), [1, 0, 0]) < 1e-8
+    assert all(res.eigenvalues.abs().max() < 1e-8 for res in lower)
+
+
+def test_transforms_of_y_reach_beyond_the_mean():
+    y = X[:, 0] * NOISE
+    assert max(error(y, "moment", order=2), error(y, "cf", order=2)) < 0.15
+
+
+def test_pooled_finds_a_direction_at_each_order():
+    y = X[:, 0] / 2 + np.cos(1.5 * X[:, 1]) + np.sin(2 * X[:, 2]) + 0.25 * NOISE
+    assert subspace_distance(SDR(y, X, "pooled").fit().basis(3), np.eye(5)[:, :3]) < 0.15
+
+
+def test_published_sat_ranks_a_linear_direction_last_and_its_summary_says_so():
+    res = SDR(X[:5000, 0] + 0.5 * NOISE[:5000], X[:5000], "sat", numdir=5).fit()
+    assert res.params.loc["x1"].abs().idxmax() == "Dir5"
+    assert "adjust=True" in str(res.summary())
+
+
+def test_no_such_note_when_the_kernels_agree():
+    t = X[:5000, 0]
+    assert "adjust" not in str(SDR(t * (t**2 - 2 * np.log(2)) > 0, X[:5000], "sat").fit().summary())
+
+
+def test_convex_finds_an_off_centre_set_with_or_without_negatives():
+    inside = X[:, 0] > 1
+    assert error(inside, "convex") < 0.1
+    assert error(np.where(inside, "in", "out"), "convex", positive="in") < 0.1
+    assert error(~inside, "convex", positive=False) < 0.1
+    alone = SDR(None, X[inside], "convex").fit()
+    assert subspace_distance(alone.basis(1), FIRST) < 0.1
+    assert (alone.dimension_test()["pvalue"][:2] < 0.01).tolist() == [True, False]
+
+
+def test_convex_warns_of_swapped_labels():
+    with pytest.warns(SDRWarning, match="wrong class"):
+        SDR(np.abs(X[:, 0]) > 1, X, "convex").fit()
+
+
+def test_ridge_makes_wide_data_fit():
+    rng = np.random.default_rng(0)
+    factor = rng.normal(size=60)
+    x = rng.normal(size=(60, 100)) + np.outer(factor, np.arange(100) < 30)
+    for method in ("sir", "ols", "cume"):
+        res = SDR(factor, x, method, ridge=5).fit()
+        assert subspace_distance(res.basis(1), np.arange(100) < 30) < 0.7
+        assert "do not hold with a ridge" in str(res.summary())
