@@ -1,0 +1,170 @@
+"""What a fit is in dr's terms: its formula, its arguments, and the call as text."""
+
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sdrformula.data.columns import Column
+from sdrformula.data.export import translate
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.normalize import NORMALIZING
+from sdrformula.data.formula.syntax import Call, Name, Node, deparse, quote, rewrite, string
+from sdrformula.data.formula.terms import Formula
+from sdrformula.errors import SDRError, UnsupportedError
+from sdrformula.methods import METHODS
+
+if TYPE_CHECKING:
+    from sdrformula.results import SDRResults
+
+DR_METHODS = ("sir", "save", "phdy", "phdres", "phdq", "ols", "ire")
+_SHARED_OPTIONS = ("nslices", "pool", "chi2approx", "steps")
+_DR_NUMDIR = 4
+
+
+def dr_options(res: "SDRResults") -> dict[str, Any]:
+    """dr's arguments for the estimator, or `UnsupportedError` if dr does not have it."""
+    method, schema = res.fit.method, res.fit.source.schema
+    if method.name not in DR_METHODS or type(method) is not METHODS[method.name]:
+        what = f'method="{method.name}"' if type(method) in METHODS.values() else "such estimator"
+        raise UnsupportedError(f"dr has no {what}. Its methods are {', '.join(DR_METHODS)}.")
+    options: dict[str, Any] = method.options()
+    arc = options.get("slicing") == "arc"
+    if arc:
+        del options["slicing"]
+    for name, value in options.items():
+        if name not in _SHARED_OPTIONS:
+            labels = ", or give dr these slices with update(slicing=res.slices.labels)"
+            raise UnsupportedError(
+                f"dr has no {name}={value!r}. Refit without it{labels * (name == 'slicing')}."
+            )
+    rows = res.fit.source.outcomes()
+    if rows.labels is not None:
+        return {"method": method.name} | options | {"nslices": int(rows.labels.max()) + 1}
+    if len(schema.responses) > 1 and (arc or schema.groups):
+        what = 'slicing="arc"' if arc else "group="
+        raise UnsupportedError(f"dr does not take {what} together with several responses.")
+    if res.slices is not None and any(response.levels for response in schema.responses):
+        options["nslices"], arc = _class_slices(res, options.get("nslices")), False
+    elif rows.group is not None and np.size(options.get("nslices", 0)) > 1:
+        # dr takes the groups as they first appear.
+        order = np.argsort(np.unique(rows.group, return_index=True)[1])
+        options["nslices"] = [options["nslices"][k] for k in order]
+    return {"method": method.name} | options | ({"slice.function": "dr.slices.arc"} if arc else {})
+
+
+def default_slices(res: "SDRResults") -> int:
+    """How many slices dr asks for, without groups."""
+    return max(8, res.fit.estimate.scale.p + 3)
+
+
+def whole_root(total: int, responses: int) -> int:
+    """The fewest slices of each response that make `total` cells."""
+    return next(k for k in count(2) if k**responses >= total)
+
+
+def _class_slices(res: "SDRResults", nslices: Any) -> list[int]:
+    """A request under which dr gives each class a slice of its own."""
+    responses = res.fit.source.schema.responses
+    if np.size(nslices) != len(responses) or len(responses) == 1:
+        total = int(np.max(nslices or default_slices(res)))
+        nslices = [whole_root(total, len(responses))] * len(responses)
+    return [len(r.levels) if r.levels else k for r, k in zip(responses, nslices, strict=True)]
+
+
+def _in_r(res: "SDRResults", formula: Formula | None = None) -> tuple[Formula, dict[str, Node]]:
+    """`formula` (by default the fit's) in R's vocabulary, and what each of its variables holds."""
+    model = res.model.data._model
+    # R has neither the caller's functions nor our own transforms, so their values cross instead.
+    memory = replace(model.memory, functions=model.memory.functions | NORMALIZING)
+    return translate(formula or model.request.formula, memory)
+
+
+def dr_variables(res: "SDRResults") -> dict[str, Column]:
+    """The variables of `dr_formula`, on all the rows of the input."""
+    model = res.model.data._model
+    evaluator = Evaluator(model.table, model.memory, None)
+    with np.errstate(all="ignore"):
+        return {name: evaluator.column(node) for name, node in _in_r(res)[1].items()}
+
+
+def dr_formula(res: "SDRResults") -> Formula:
+    """The formula in R's vocabulary, with classes as numbers, which is how dr needs them."""
+    formula, responses = _in_r(res)[0], res.fit.source.schema.responses
+    response = formula.response
+    assert response is not None
+    if len(responses) == 1 and responses[0].levels:
+        response = _codes(response)
+    elif isinstance(response, Call) and len(response.args) == len(responses) > 1:
+        parts = zip(response.args, responses, strict=True)
+        response = response._replace(args=tuple(_codes(a) if r.levels else a for a, r in parts))
+    return replace(formula, response=response)
+
+
+def _codes(node: Node) -> Node:
+    return Call("as.integer", (Call("factor", (node,)),))
+
+
+def to_r(res: "SDRResults", data: str = "data") -> str:
+    """The call of dr that makes this fit, from a data frame whose name in R is `data`."""
+    if not isinstance(data, str) or not data:
+        raise SDRError("data must be the name that the data frame has in R, as text.")
+    options, formula, model = dr_options(res), dr_formula(res), res.model.data._model
+    variables = _in_r(res)[1]
+    roles: dict[str, list[Node]] = {}
+    for role, nodes in model.request.roles._asdict().items():
+        for node in nodes:
+            in_r, needed = _in_r(res, Formula(node, {}, ()))
+            assert in_r.response is not None
+            roles.setdefault(role, []).append(rewrite(in_r.response, _array_name))
+            variables |= needed
+    if "labels" in roles:  # dr takes no labels, but gives each value of the response a slice
+        formula = replace(formula, response=_codes(roles["labels"][0]))
+
+    arguments = {"data": quote(data)} if model.table.names else {}
+    if "group" in roles:
+        arguments.setdefault("data", "environment()")  # dr looks for the groups there
+        first, *others = roles["group"]
+        arguments["group"] = "~" + deparse(
+            Call("interaction", (first, *others)) if others else first
+        )
+    arguments |= {role: deparse(roles[role][0]) for role in ("weights", "subset") if role in roles}
+    if res.model.data.n_missing:
+        arguments["na.action"] = "na.omit"
+    # dr's partial SAVE does not lower its default to the number of columns.
+    partial_save = "group" in roles and options["method"] == "save"
+    if (res.numdir if partial_save else res.model.numdir) != _DR_NUMDIR:
+        options["numdir"] = res.numdir
+    arguments |= {name: _literal(name, value) for name, value in options.items()}
+    words = [formula.text(), *(f"{name} = {value}" for name, value in arguments.items())]
+
+    lines = [f"dr({', '.join(words)})"]
+    for name, node in variables.items():
+        if node != Name(name):
+            lines.append(f"# {quote(name)} was computed in Python: add it as a column.")
+        elif (array := _array_name(node)) != node:
+            lines.append(f"# {deparse(array)} stands for the array that was passed in Python.")
+    if "weights" in roles or "group" in roles:
+        lines.append("# dr treats weights and groups differently: crosscheck() shows how.")
+    return "\n".join(lines)
+
+
+def _array_name(node: Node) -> Node:
+    """An option that was given as an array is a variable such as "weights=": give it an R name."""
+    arrays = {
+        "weights=": ".weights",
+        "group=": ".group",
+        "subset=": ".subset",
+        "labels=": ".slices",
+    }
+    return Name(arrays.get(node.name, node.name)) if isinstance(node, Name) else node
+
+
+def _literal(name: str, value: Any) -> str:
+    if isinstance(value, str):
+        return value if name == "slice.function" else string(value).text
+    if isinstance(value, bool | np.bool):
+        return str(value).upper()
+    numbers = ", ".join(map(str, np.ravel(value)))
+    return f"c({numbers})" if np.size(value) > 1 else numbers
