@@ -2,7 +2,7 @@
 
 In the model of dimension k, the slices differ in the mean and covariance of k scores and in nothing
 else (Cook and Forzani 2009). The likelihood is taken at the method's own directions, so the
-criterion needs no eigenvalues and has no tuning constant.
+criterion needs no eigenvalues. Each parameter costs the log of the number of rows in a slice.
 """
 
 from math import log
@@ -18,7 +18,7 @@ from sdrformula.core.standardize import standardize
 from sdrformula.core.types import Matrix, Tensor, Vector
 from sdrformula.errors import UnsupportedError
 
-SLICES = 5  # each has a covariance to pay for, so few are best
+SLICES = 4  # each has a covariance to pay for, so few are best
 
 
 def bic_table(fit: Fit, most: int) -> pd.DataFrame:
@@ -35,7 +35,8 @@ def bic_table(fit: Fit, most: int) -> pd.DataFrame:
         deviance.append(n * _log_ratio(fit, basis, slices))
         parameters.append(k * max(used - k, 0) + slices.contrasts * k * (k + 3) // 2)
     table = pd.DataFrame({"deviance": deviance, "parameters": parameters}).rename_axis("d")
-    return table.assign(criterion=table["deviance"] + log(n) * table["parameters"])
+    price = max(log(n / slices.count), 2)  # never below Akaike's
+    return table.assign(criterion=table["deviance"] + price * table["parameters"])
 
 
 def _log_ratio(fit: Fit, basis: Matrix, slices: Slices) -> float:

@@ -71,6 +71,7 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed) -> Replicates:
 
     def unit_bases(refits: Refits) -> Tensor:
         bases = resampler.to_x(refits.values[:, :-1] @ np.linalg.inv(unmix))
+        bases /= np.abs(bases).max(axis=1, keepdims=True)  # or extreme units could overflow
         return np.asarray(bases / np.linalg.norm(bases, axis=1, keepdims=True))
 
     random, pairs = generator(rng), min(nboot, MOST_PAIRS)

@@ -45,25 +45,24 @@ def _robust_scale(x: Matrix, names: list[str], rng: np.random.Generator) -> tupl
 
     if len(x) > (most := max(SCATTER_ROWS, 20 * x.shape[1])):
         x = rng.choice(x, most, replace=False)
+    ordered, half = np.sort(x, axis=0), (len(x) - 1) // 2
+    if (tied := (ordered[half:] == ordered[:-half]).any(axis=0)).any():
+        raise DataError(
+            f"The column {names[tied.argmax()]!r} takes one value in half the rows or more, and no "
+            "weights can make that elliptical. Give the continuous predictors only."
+        )
     # MinCovDet's tolerances are absolute, so it gets columns of a typical size of 1.
-    median = np.median(x, axis=0)
+    median = ordered[half]
     spread = np.median(np.abs(x - median), axis=0)
-    if spread.all():
-        with warnings.catch_warnings(action="ignore"):  # of singular scatter, refused below
-            mcd = MinCovDet(random_state=int(rng.integers(2**32))).fit((x - median) / spread)
-        values, vectors = np.linalg.eigh(mcd.covariance_)
-        if values[0] > 1e-13 * values[-1]:
-            return median + spread * mcd.location_, vectors / np.sqrt(values) / spread[:, None]
-        spread = np.ptp(x[mcd.support_], axis=0)
-    problem = (
-        "half the rows or more satisfy a linear equation in the predictors"
-        if spread.all()
-        else f"the column {names[spread.argmin()]!r} takes one value in about half the rows or more"
-    )
-    raise DataError(
-        f"The robust scatter is singular: {problem}. No weights can make that elliptical, so "
-        "give the continuous predictors only."
-    )
+    with warnings.catch_warnings(action="ignore"):  # of a singular scatter, which is refused below
+        mcd = MinCovDet(random_state=int(rng.integers(2**32))).fit((x - median) / spread)
+    values, vectors = np.linalg.eigh(mcd.covariance_)
+    if not values[0] > 1e-13 * values[-1]:
+        raise DataError(
+            "The robust scatter is singular: half the rows or more satisfy a linear equation in "
+            "the predictors. Leave out one of the columns involved."
+        )
+    return median + spread * mcd.location_, vectors / np.sqrt(values) / spread[:, None]
 
 
 def _tally(z: Matrix, votes: int, rng: np.random.Generator) -> Vector:

@@ -15,6 +15,7 @@ from sdrformula.inference.dimension import dimension_table, first_not_rejected, 
 from sdrformula.inference.ladle import augmentation_table, ladle_table
 from sdrformula.inference.permutation import permutation_table
 from sdrformula.inference.resample import check_level, generator
+from sdrformula.inference.smoother import MOST_ROWS
 
 # The option that each rule takes.
 RULES = {"test": "level", "ladle": "nboot", "augmentation": "nboot", "bic": None, "cv": "folds"}
@@ -43,8 +44,8 @@ def select(
     if by == "test":
         return _by_tests(fit, level, random)
     if by == "cv":
-        return _by_prediction(fit, 5 if folds is None else folds, None if rng is None else random)
-    if by == "bic":
+        table = _cv_table(fit, 5 if folds is None else folds, None if rng is None else random)
+    elif by == "bic":
         table = bic_table(fit, testable_dimensions(fit))
     else:
         check_count("nboot", nboot := 200 if nboot is None else nboot, 1)
@@ -64,7 +65,7 @@ def _by_tests(fit: Fit, level: float | None, rng: np.random.Generator) -> Choice
         if not isinstance(fit.estimate, Spectrum):
             raise
         # Enough permutations that a p-value can fall well below the level.
-        by, table = "permutation", permutation_table(fit, max(999, int(10 / level)), rng)
+        by, table = "permutation", permutation_table(fit, max(199, round(10 / level) - 1), rng)
     d = first_not_rejected(table["pvalue"].tolist(), level)
     return Choice(d, by, table, level, _limit(fit, d, len(table), by))
 
@@ -77,15 +78,17 @@ def _by_method(fit: Fit, d: int, level: float | None) -> Choice:
     return Choice(d, "method", table, note=f'{name} has no tests. For other evidence, try by="cv".')
 
 
-def _by_prediction(fit: Fit, folds: int, rng: Seed) -> Choice:
-    """The smallest dimension that predicts within a standard error of the best."""
-    most = testable_dimensions(fit)
-    errors = cross_validated_error(fit, range(most + 1), folds, rng)
+def _cv_table(fit: Fit, folds: int, rng: Seed) -> pd.DataFrame:
+    """The cross-validated error, plus 1/√n for each direction.
+
+    A spare direction does lower the error, by O(1/n), as it mends the error in the others. The
+    charge outweighs that gain, and in time no real one.
+    """
+    dims = range(testable_dimensions(fit) + 1)
+    errors = cross_validated_error(fit, dims, folds, rng)
     mean, se = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(folds)
-    best = mean.argmin()
-    d = int(np.argmax(mean <= mean[best] + se[best]))
-    table = pd.DataFrame({"error": mean, "se": se}).rename_axis("d")
-    return Choice(d, "cv", table, note=_limit(fit, d, most, "cv"))
+    charge = np.array(dims) / np.sqrt(min(fit.source.n, MOST_ROWS))  # the rows that it smooths
+    return pd.DataFrame({"error": mean, "se": se, "criterion": mean + charge}).rename_axis("d")
 
 
 def _limit(fit: Fit, d: int, most: int, by: str) -> str:

@@ -1,7 +1,7 @@
 """What `select_dimension` returns: the dimension, the evidence for it, and a plot."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -59,10 +59,6 @@ class DimensionChoice:
         ax.axvline(self.d, color=style.GREY, linewidth=8, alpha=0.25)
         if self.level is not None:
             self._draw_tests(ax, self.level)
-        elif self.by == "cv":
-            error, se = self.table["error"], self.table["se"]
-            ax.errorbar(self.table.index, error, se, color=style.BLUE, marker="o", capsize=3)
-            ax.set_ylabel("Cross-validated error, ± one standard error")
         else:
             self._draw_criterion(ax)
         ax.set_xlabel("Dimension" if self.level is None else "Dimension under the null hypothesis")
@@ -83,14 +79,20 @@ class DimensionChoice:
             ax.plot(tiny, [floor] * len(tiny), "v", color=style.BLUE, label=f"below {floor:g}")
         ax.axhline(level, color=style.RED, linestyle="--", label=f"level {level:g}")
         ax.set_ylabel("p-value")
-        ax.legend(frameon=False)
+        ax.legend()  # framed, so that its marker is not taken for a test
 
     def _draw_criterion(self, ax: "Axes") -> None:
-        ax.plot(self.table["criterion"], "o-", color=style.BLUE, label="sum", zorder=3)
-        ax.set_ylabel("BIC, less its value at 0" if self.by == "bic" else "Criterion")
-        if self.by != "bic":
-            for part, line, colour in zip(
-                ("eigenvalues", "eigenvectors"), ("^--", "s:"), style.PALETTE[1:], strict=False
-            ):
-                ax.plot(self.table[part], line, color=colour, markersize=4, label=part)
-            ax.legend(frameon=False)
+        table = self.table
+        ax.plot(table["criterion"], "o-", color=style.BLUE, label="criterion", zorder=3)
+        if self.by == "bic":
+            ax.set_ylabel("BIC, less its value at 0")
+            return
+        if self.by == "cv":
+            look: dict[str, Any] = {"color": style.RED, "capsize": 3, "markersize": 4}
+            ax.errorbar(table.index, table["error"], table["se"], fmt="^--", label="error", **look)
+            ax.set_ylabel("Cross-validated error, ± one standard error")
+        else:
+            for j, (part, line) in enumerate({"eigenvalues": "^--", "eigenvectors": "s:"}.items()):
+                ax.plot(table[part], line, color=style.PALETTE[j + 1], markersize=4, label=part)
+            ax.set_ylabel("The criterion, and its two parts")
+        ax.legend(frameon=False)

@@ -1,0 +1,145 @@
+"""Bootstrap standard errors and intervals, against theory, known truth and invariances."""
+
+import pickle
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from benchmarks.coverage import percent_covered
+from sdrformula import METHODS, SDR, SDRError, subspace_distance
+from sdrformula.core.fit import Estimate, Method
+from sdrformula.core.scale import Centre
+
+rng = np.random.default_rng(0)
+N = 300
+X, E = rng.normal(size=(N, 4)), rng.normal(size=N)
+LINEAR, ROUND = X[:, 0] + 0.5 * E, X[:, 0] ** 2 + X[:, 1] ** 2 + 0.2 * E
+
+
+def test_standard_errors_of_ols_are_the_sandwich_ones():
+    boot = SDR(LINEAR, X, "ols").fit().bootstrap(1, rng=0)
+    x = X - X.mean(axis=0)
+    slope = np.linalg.lstsq(x, LINEAR)[0]
+    influence = (LINEAR - LINEAR.mean() - x @ slope)[:, None] * np.linalg.pinv(x).T
+    unit = slope / np.linalg.norm(slope)
+    se = np.linalg.norm(influence @ (np.eye(4) - np.outer(unit, unit)), axis=0)
+    np.testing.assert_allclose(boot.bse["Dir1"][1:], se[1:] / np.linalg.norm(slope), rtol=0.1)
+    assert boot.calibration.item() == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.parametrize(("method", "d"), [("sir", 1), ("save", 2), ("phdres", 2)])
+def test_intervals_cover(method, d):
+    assert 90 <= percent_covered(method, d, "400, correlated", runs=30, nboot=59) <= 99
+
+
+def test_tied_eigenvalues_do_not_widen_the_intervals():
+    turns = [X[:75], X[:75, [1, 0, 2, 3]] * [-1, 1, 1, 1]]  # by a right angle in the true plane
+    x = np.vstack([*turns, *(turn * [-1, -1, 1, 1] for turn in turns)])
+    res = SDR(np.tile(ROUND[:75], 4), x, "phdres").fit()
+    assert res.eigenvalues["Dir1"] == pytest.approx(res.eigenvalues["Dir2"])
+    boot = res.bootstrap(2, 99, rng=0)
+    assert boot.bse.to_numpy().max() < 0.1
+    assert boot.stability > 0.97
+    # One direction alone can point anywhere in that plane.
+    assert res.bootstrap(1, 99, rng=0).stability < 0.8
+
+
+def test_the_record():
+    res = SDR(ROUND, pd.DataFrame(X, columns=list("abcd")), "save").fit()
+    boot = res.bootstrap(2, 50, rng=1)
+    pd.testing.assert_frame_equal(boot.params, res.basis(2))
+    assert boot.bse.index.equals(boot.params.index)
+    assert list(boot.bse) == ["Dir1", "Dir2"]
+    wide, narrow, loadings = boot.conf_int(), boot.conf_int(0.5), res.basis(2).values.T.ravel()
+    assert list(wide) == ["lower", "upper"]
+    assert list(wide.index) == [(d, name) for d in ("Dir1", "Dir2") for name in "abcd"]
+    assert ((wide.lower < narrow.lower) & (narrow.lower < loadings)).all()
+    assert ((loadings < narrow.upper) & (narrow.upper <= wide.upper) & (wide.upper <= 1)).all()
+    np.testing.assert_allclose(np.linalg.norm(boot.replicates, axis=1), 1)
+    distances = [subspace_distance(basis, res.basis(2)) for basis in boot.replicates]
+    np.testing.assert_allclose(boot.distances, distances)
+    assert repr(pickle.loads(pickle.dumps(boot))) == repr(boot)
+
+
+def test_the_seed_decides_everything():
+    res = SDR(LINEAR, X).fit()
+    one, same, other = (res.bootstrap(1, 20, s).bse for s in (1, np.random.default_rng(1), 2))
+    assert one.equals(same)
+    assert not one.equals(other)
+
+
+@pytest.mark.parametrize("method", ["save", "pooled"])
+def test_alignment_does_not_depend_on_units(method):
+    units = np.array([1e-4, 1, 1e3, 5])
+    one, other = (SDR(ROUND, x, method).fit().bootstrap(2, 5, rng=0) for x in (X, X * units + 7))
+    back = other.replicates * units[:, None]
+    cosines = (one.replicates * back).sum(axis=1) / np.linalg.norm(back, axis=1)
+    np.testing.assert_allclose(np.abs(cosines), 1)
+    assert one.stability == pytest.approx(other.stability)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method(name):
+    y = np.abs(X[:150, 0]) < 1 if name == "convex" else np.exp(X[:150, 0]) + 0.1 * E[:150]
+    boot = SDR(y, X[:150, :3], name, numdir=1).fit().bootstrap(1, 3, rng=0)
+    assert boot.failed == 0
+    assert np.isfinite(boot.conf_int()).all(axis=None)
+    assert (boot.replicates[:, :, 0] @ boot.params["Dir1"].to_numpy() > 0).all()
+
+
+def test_a_method_without_weights_gets_repeated_rows_and_may_give_any_basis_of_its_span():
+    seen = []
+
+    @dataclass(frozen=True, eq=False, kw_only=True)
+    class Skewed(Estimate):
+        def basis(self, d):
+            mix = np.random.default_rng(len(seen)).normal(size=(d, d))
+            return np.eye(4, d) @ mix
+
+    class Fixed(Method):
+        def fit(self, source, numdir):
+            seen.append(source.rows("A test"))
+            return Skewed(scale=Centre(np.zeros(4), np.arange(4)), rank=4)
+
+    res = SDR(LINEAR, X - X.mean(axis=0), Fixed()).fit()
+    own = res.basis(2)
+    boot = res.bootstrap(2, 20, rng=0)
+    assert all(rows.n == N and rows.weights is None for rows in seen)
+    assert len(np.unique(seen[1].y)) < 0.7 * N
+    np.testing.assert_allclose(boot.replicates.mean(axis=0), own, atol=0.05)
+    assert boot.stability == pytest.approx(1)
+
+
+def test_unequal_weights_cost_precision():
+    weights = np.where(np.arange(N) % 4, 1e-3, 1)  # in effect, a quarter of the rows
+    plain, weighted = (
+        SDR(LINEAR, X, "ols", weights=w).fit().bootstrap(1, 200, rng=0).bse for w in (None, weights)
+    )
+    assert (weighted / plain).iloc[1:, 0].mean() == pytest.approx(2, abs=0.4)
+
+
+def test_one_predictor_has_no_error():
+    boot = SDR(LINEAR, X[:, :1]).fit().bootstrap(1, 10, rng=0)
+    assert boot.conf_int().to_numpy().tolist() == [[1, 1]]
+
+
+def test_the_plot_draws_the_intervals():
+    boot = SDR(ROUND, X, "save").fit().bootstrap(2, 30, rng=0)
+    figure = Figure()
+    ax = figure.subplots()
+    assert boot.plot(ax) is figure
+    drawn = [segment[:, 0] for lines in ax.collections for segment in lines.get_segments()]
+    np.testing.assert_allclose(drawn, boot.conf_int())
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x1", "x2", "x3", "x4"]
+
+
+def test_refusals():
+    res = SDR(LINEAR > 0, X).fit()
+    for arguments, message in [((0,), "d must"), ((2,), "arbitrary"), ((1, 1), "nboot must")]:
+        with pytest.raises(SDRError, match=message):
+            res.bootstrap(*arguments)
+    with pytest.raises(SDRError, match="alpha must"):
+        res.bootstrap(1, 5, rng=0).conf_int(95)
