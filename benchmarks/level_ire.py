@@ -75,11 +75,15 @@ def power(runs):
     def leaning(s):
         return curved(s) + 0.12 * s[:, 4]
 
+    def apart(s):
+        return s[:, 0] * (1 + 0.3 * s[:, 4])
+
     cases = [
         ("dimension 0", lambda s: 0.15 * s[:, 0], first),
         ("dimension 1", lambda s: s[:, 0] * (1 + 0.5 * s[:, 1]), second),
         ("marginal", leaning, lambda res: res.coordinate_test(KEEP).pvalue),
         ("conditional", leaning, lambda res: res.coordinate_test(KEEP, 1).pvalue),
+        ("conditional, x₅ a direction", apart, lambda res: res.coordinate_test(KEEP, 2).pvalue),
         ("joint", leaning, lambda res: res.joint_test(KEEP, 1).pvalue),
     ]
     print_header("Test", *(f"{law}, {n}" for law, n in CELLS))

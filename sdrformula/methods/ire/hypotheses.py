@@ -1,7 +1,6 @@
 """IRE's tests: the χ² statistics of Cook and Ni (2005), each beside a p-value from `scores`."""
 
 from collections.abc import Sequence
-from math import expm1, log1p
 
 import numpy as np
 
@@ -26,7 +25,7 @@ def dimension_tests(estimate: IREEstimate, count: int) -> list[Test]:
     null = regression.discrepancy(nothing)
     fits = [Solution(null, Minimum(nothing, null.at_zero(), 0, True))]
     fits += [estimate.solve(m) for m in range(1, count)]
-    scores = [dimension_score(regression, _checked(best).basis) for _, best in fits]
+    scores = [[dimension_score(regression, _checked(best).basis)] for _, best in fits]
     rows = enumerate(zip(fits, pvalues(regression, scores), strict=True))
     return [
         _test(estimate, discrepancy, best.value, _dimension_df(estimate, m), pvalue)
@@ -38,7 +37,7 @@ def marginal_tests(estimate: IREEstimate, contrasts: Sequence[Matrix]) -> list[T
     """The size of the slopes that each contrast says are 0, with Γ estimated as if they were."""
     regression, splits = estimate.regression, [estimate.scale.split(c) for c in contrasts]
     jobs = [(inside, np.linalg.qr(regression.inverse_root @ out).Q) for inside, out in splits]
-    levels = pvalues(regression, [coordinate_score(regression, *split) for split in splits])
+    levels = pvalues(regression, [[coordinate_score(regression, *split)] for split in splits])
     rows = zip(contrasts, regression.discrepancies(jobs), levels, strict=True)
     return [
         _test(estimate, null, null.at_zero(), contrast.shape[1] * regression.free, pvalue)
@@ -56,7 +55,10 @@ def conditional_tests(estimate: IREEstimate, contrasts: Sequence[Matrix], d: int
         if confined.value < lowest:  # the free fit stopped in a higher valley
             lowest = discrepancy.minimise(leading(identity(len(inside)), confined.basis), d).value
         statistics.append(max(confined.value - lowest, 0.0))
-        scores.append(coordinate_score(regression, inside, outside, confined.basis))
+        # A direction that lies wholly outside is lost to the confined fit, whose score then looks
+        # at the wrong contrasts. The marginal score looks at all, and gets a fifth of the level.
+        marginal = coordinate_score(regression, inside, outside)._replace(share=0.25)
+        scores.append([coordinate_score(regression, inside, outside, confined.basis), marginal])
     rows = zip(contrasts, statistics, pvalues(regression, scores), strict=True)
     return [
         _test(estimate, discrepancy, rise, d * contrast.shape[1], pvalue)
@@ -72,9 +74,7 @@ def joint_test(estimate: IREEstimate, contrast: Matrix, d: int) -> Test:
         dimension_score(regression, basis),
         coordinate_score(regression, inside, outside, basis),
     ]
-    # Šidák's rule, as the two parts are nearly independent.
-    least = min(pvalues(regression, parts))
-    pvalue = -expm1(2 * log1p(-least)) if least < 1 else 1.0
+    (pvalue,) = pvalues(regression, [parts])
     df = _dimension_df(estimate, d) + d * contrast.shape[1]
     return _test(estimate, estimate.solve(d).discrepancy, statistic, df, pvalue)
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.cells import identity
@@ -27,6 +28,7 @@ class Score(NamedTuple):
     response: Tensor
     tested: Tensor
     controls: Tensor
+    share: float = 1.0  # of the level, in a test that has several scores
 
 
 def dimension_score(regression: SliceRegression, basis: Matrix) -> Score:
@@ -56,24 +58,32 @@ def coordinate_score(
     return Score(response, tested, _scores(regression, inside))
 
 
-def pvalues(regression: SliceRegression, scores: Sequence[Score]) -> list[float]:
-    """A p-value for each score, all from the same passes over the rows."""
+def pvalues(regression: SliceRegression, tests: Sequence[Sequence[Score]]) -> list[float]:
+    """A p-value for each test, from its scores, all from the same passes over the rows."""
     groups = np.arange(len(regression.share))[:, None, None]
 
     def blocks(rows: Batch) -> list[list[Block]]:
         z, e, group = regression.scale.z(rows.x), regression.contrasts[rows.labels], rows.group
         if group is not None:
             z = z - regression.mean[group]
-        out = []
-        for response, tested, inside in scores:
-            controls = np.vstack([np.ones(rows.n), by_group(z, group, inside).T])
+
+        def block(score: Score) -> Block:
+            controls = np.vstack([np.ones(rows.n), by_group(z, group, score.controls).T])
             if group is not None:  # each group has its own regression
                 controls = ((group == groups) * controls).reshape(-1, rows.n)
-            terms = by_group(e, group, response), by_group(z, group, tested)
-            out.append(Block(*terms, Hermite(1), controls.T))
-        return [out]
+            terms = by_group(e, group, score.response), by_group(z, group, score.tested)
+            return Block(*terms, Hermite(1), controls.T)
 
-    return sign_flip(regression.source, blocks)[0]
+        return [list(map(block, test)) for test in tests]
+
+    return list(map(_combine, tests, sign_flip(regression.source, blocks)))
+
+
+def _combine(scores: Sequence[Score], each: Sequence[float]) -> float:
+    """Šidák's rule with unequal shares, which is safe for any norms of one normal vector."""
+    shares = np.array([score.share for score in scores])
+    logs = special.log1p(-np.array(each))
+    return float(-np.expm1(np.max(logs * shares.sum() / shares)))
 
 
 def _scores(regression: SliceRegression, basis: Matrix) -> Tensor:
