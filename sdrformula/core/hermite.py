@@ -34,6 +34,8 @@ class Hermite:
     def explicit(self, z: Matrix) -> Matrix:
         """The features of each row, (width, n), with their indices in dictionary order."""
         zt = np.ascontiguousarray(z.T)
+        if self.order == 2:
+            return _products(zt, 1.0)
         q, n = zt.shape
         older, old = np.ones((1, n)), zt
         for r in range(2, self.order + 1):
@@ -92,14 +94,21 @@ class Traceless(Hermite):
     order: int = 2
 
     def explicit(self, z: Matrix) -> Matrix:
-        features = super().explicit(z)
-        q = z.shape[1]
-        squares = [len(features) - distinct_entries(q - a, 2) for a in range(q)]
-        features[squares] -= squared_norms(z) / q - 1
-        return features
+        return _products(np.ascontiguousarray(z.T), squared_norms(z) / z.shape[1])
 
     def _inner(self, s: Matrix, left: Matrix, right: Matrix, p: int) -> Matrix:
         return s * s - left * (right / p)
+
+
+def _products(zt: Matrix, centre: Vector | float) -> Matrix:
+    """Order 2, which every summary needs, in one sweep: √2·zₐzᵦ for a < b, and zₐ² − centre."""
+    q, n = zt.shape
+    features, scaled = np.empty((q * (q + 1) // 2, n)), np.sqrt(2) * zt
+    starts = [a * q - a * (a - 1) // 2 for a in range(q)]
+    for a, start in enumerate(starts[:-1]):
+        np.multiply(scaled[a], zt[a + 1 :], out=features[start + 1 : start + q - a])
+    features[starts] = zt * zt - centre
+    return features
 
 
 @lru_cache(maxsize=4096)

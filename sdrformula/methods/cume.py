@@ -10,7 +10,8 @@ from sdrformula.core.cuts import tie_ends
 from sdrformula.core.source import MemorySource, Source
 from sdrformula.core.types import Matrix
 from sdrformula.methods import responses
-from sdrformula.methods.stein import Stein, SteinMoments
+from sdrformula.methods.base import Measured
+from sdrformula.methods.stein import Stein
 
 FETCHED_VALUES = 2**26  # out of core, each pass brings this many doubles to one place
 
@@ -37,9 +38,8 @@ class CUME(Stein):
     def response(self, source: Source) -> responses.Response:
         return responses.cosines(source, 8)
 
-    def kernel(self, m: SteinMoments) -> Matrix:
-        source, scale = m.sums.source, m.sums.scale
-        n, rows = source.n, source.outcomes()
+    def candidate(self, source: Source, measured: Measured) -> Matrix:
+        n, rows, scale = source.n, source.outcomes(), measured.scale
         order = np.argsort(rows.y[:, 0])
         weights = np.ones(n) if rows.weights is None else rows.weights[order]
         # c(t) is read once for each distinct y, at the last of its rows.

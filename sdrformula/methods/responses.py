@@ -13,7 +13,7 @@ from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import reduce_blocks
 from sdrformula.core.cuts import tie_ends
 from sdrformula.core.scale import Scale
-from sdrformula.core.source import Source
+from sdrformula.core.source import MemorySource, Source
 from sdrformula.core.stein import Features
 from sdrformula.core.types import Matrix, Vector
 
@@ -116,7 +116,12 @@ def _components(
     values, vectors = np.linalg.eigh((second - np.outer(first, first)) / np.outer(size, size))
     keep = values > floor * values[-1]
     mix = vectors[:, keep] / size[:, None] / (np.sqrt(values[keep]) if whiten else 1)
-    return Response(source, _Mixed(raw, first, mix), int(keep.sum()))
+    features = _Mixed(raw, first, mix)
+    if not isinstance(source, MemorySource):
+        return Response(source, features, mix.shape[1])
+    # In memory there is room to work the features out once, not in every pass.
+    values = np.concatenate(reduce_blocks(rows, lambda block: [features(block)]))
+    return Response(source.with_outcomes(rows._replace(y=values)), attrgetter("y"), mix.shape[1])
 
 
 def _powers(sd: float, k: int, block: Batch) -> Matrix:
