@@ -58,7 +58,8 @@ def main():
     weights(small, "dr.weights(y ~ ., d)")
     if "--small" not in sys.argv:
         large = sample(10_000, 10)
-        permutations(large, "sir")
+        for method in ("sir", "save", "phdres"):
+            permutations(large, method)
         weights(large)
 
 

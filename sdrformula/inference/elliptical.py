@@ -17,6 +17,7 @@ from sdrformula.errors import DataError
 
 SCATTER_ROWS = 10_000  # a sample this large gives the scatter to about 1%
 TREE_COLUMNS = 8  # with more, a k-d tree is slower than comparing every pair
+TREE_OPERATIONS = 2e5  # a search of a large tree takes as long as this much arithmetic
 VOTES_AT_ONCE = 2**16
 
 
@@ -29,9 +30,8 @@ def voronoi_weights(source: Source, sigma: float, votes: int, rng: np.random.Gen
             "twice as many rows as columns."
         )
     kept = standardize(source)[0].kept  # the other columns add nothing to any distance
-    if len(kept) > TREE_COLUMNS:
-        work = 2.0 * votes * n * len(kept)
-        check_work(f"{votes} votes among {n} rows", work, "Lower nsamples, or use fewer rows.")
+    each = 2.0 * n * len(kept) if len(kept) > TREE_COLUMNS else TREE_OPERATIONS
+    check_work(f"{votes} votes among {n} rows", votes * each, "Lower nsamples, or use fewer rows.")
     x = x[:, kept]
     distinct, which, copies = np.unique(x, axis=0, return_inverse=True, return_counts=True)
     centre, whiten = _robust_scale(x, [source.schema.columns[j] for j in kept], rng)

@@ -1,7 +1,8 @@
-"""Two rules of Luo and Li that add the eigenvectors' evidence to a scree plot.
+"""Two rules that add the eigenvectors' evidence to a scree plot.
 
 Past the true dimension the eigenvalues are small and the eigenvectors are arbitrary. The ladle
-sees that in the bootstrap, and predictor augmentation in how they take up added noise.
+sees that in the bootstrap, and predictor augmentation (Luo and Li 2021) in how they take up added
+noise.
 """
 
 from dataclasses import replace

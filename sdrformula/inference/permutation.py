@@ -1,4 +1,4 @@
-"""The permutation test of dimension (Cook and Yin 2001), for any method with a kernel."""
+"""Cook and Yin's permutation test of dimension, for any method with a kernel."""
 
 from functools import partial
 

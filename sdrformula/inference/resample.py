@@ -160,13 +160,14 @@ class Resampler:
                 rows = rows._replace(weights=None).take(repeats)
         try:
             refit = fit_method(method, MemorySource(rows, schema), self.fit.numdir)
-            kept = refit.estimate.scale.kept
-            if len(kept) < len(schema.columns):
-                lost = np.setdiff1d(np.arange(len(schema.columns)), kept)[0]
-                return (
-                    f"The column {schema.columns[lost]!r} is constant or aliased. Merge rare "
-                    "levels, or drop it."
-                )
+            if (kept := refit.estimate.scale.kept).size < len(schema.columns):
+                # A sparse fit can do without the columns that it did not select.
+                used = np.flatnonzero(self.basis(self.d).any(axis=1))
+                if len(lost := np.setdiff1d(used, kept)):
+                    return (
+                        f"The column {schema.columns[lost[0]]!r} is constant or aliased. Merge "
+                        "rare levels, or drop it."
+                    )
             if refit.estimate.rank < self.d:
                 return f"A class or value of y is lost, so there are not {self.d} directions."
             return read(refit.estimate, refit.source.rows(self.purpose))

@@ -42,7 +42,16 @@ def select(
             raise SDRError(f'by="{by}" does not use {option}=, which is for {users}.')
     random = generator(rng)
     if by == "test":
-        return _by_tests(fit, level, random)
+        own = fit.estimate.dimension
+        if isinstance(fit.method, TestsDimension) or (own is None and _has_kernel(fit)):
+            return _by_tests(fit, 0.05 if level is None else level, random)
+        if level is not None:
+            raise UnsupportedError(
+                f'method="{fit.method.name}" has no test of dimension, so level= does not apply.'
+            )
+        if own is not None:
+            return _by_method(fit, own)
+        by = "cv"
     if by == "cv":
         table = _cv_table(fit, 5 if folds is None else folds, None if rng is None else random)
     elif by == "bic":
@@ -54,15 +63,17 @@ def select(
     return Choice(d, by, table, note=_limit(fit, d, len(table) - 1, by))
 
 
-def _by_tests(fit: Fit, level: float | None, rng: np.random.Generator) -> Choice:
+def _has_kernel(fit: Fit) -> bool:
+    return isinstance(fit.estimate, Spectrum)
+
+
+def _by_tests(fit: Fit, level: float, rng: np.random.Generator) -> Choice:
     """The first dimension not rejected: by large-sample tests, or failing those by permutation."""
-    if fit.estimate.dimension is not None and not isinstance(fit.method, TestsDimension):
-        return _by_method(fit, fit.estimate.dimension, level)
-    check_level("level", level := 0.05 if level is None else level)
+    check_level("level", level)
     try:
         by, table = "test", dimension_table(fit)
     except UnsupportedError:
-        if not isinstance(fit.estimate, Spectrum):
+        if not _has_kernel(fit):
             raise
         # Enough permutations that a p-value can fall well below the level.
         by, table = "permutation", permutation_table(fit, max(199, round(10 / level) - 1), rng)
@@ -70,12 +81,10 @@ def _by_tests(fit: Fit, level: float | None, rng: np.random.Generator) -> Choice
     return Choice(d, by, table, level, _limit(fit, d, len(table), by))
 
 
-def _by_method(fit: Fit, d: int, level: float | None) -> Choice:
-    name = f'method="{fit.method.name}"'
-    if level is not None:
-        raise UnsupportedError(f"{name} chooses d without tests, so level= does not apply.")
+def _by_method(fit: Fit, d: int) -> Choice:
     table = pd.DataFrame({"chosen": np.arange(max(d, fit.numdir) + 1) == d}).rename_axis("d")
-    return Choice(d, "method", table, note=f'{name} has no tests. For other evidence, try by="cv".')
+    note = f'method="{fit.method.name}" has no tests. For other evidence, try by="cv".'
+    return Choice(d, "method", table, note=note)
 
 
 def _cv_table(fit: Fit, folds: int, rng: Seed) -> pd.DataFrame:

@@ -33,7 +33,7 @@ class DimensionChoice:
     d : int
     by : str
         The rule that was applied. Where a method has no large-sample test, "test" gives way to
-        "permutation", or to "method" if the method chooses d itself.
+        "method" if the method chooses d itself, to "permutation" if it has a kernel, or to "cv".
     table : DataFrame
         The evidence, with a row for each candidate dimension.
     level : float or None

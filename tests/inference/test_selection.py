@@ -127,8 +127,11 @@ def axes_method(dimension):
 def test_methods_without_eigenvalues():
     choice = axes_method(2).select_dimension()
     assert (choice.d, choice.by) == (2, "method")
-    assert [axes_method(None).select_dimension(by).d for by in ("bic", "cv")] == [1, 1]
-    for by in ("test", "ladle", "augmentation"):
+    choices = [axes_method(None).select_dimension(by) for by in ("test", "bic")]
+    assert [(choice.d, choice.by) for choice in choices] == [(1, "cv"), (1, "bic")]
+    with pytest.raises(UnsupportedError, match="level= does not apply"):
+        axes_method(None).select_dimension(level=0.01)
+    for by in ("ladle", "augmentation"):
         with pytest.raises(UnsupportedError, match='by="cv"'):
             axes_method(None).select_dimension(by)
 
