@@ -49,6 +49,10 @@ class Scale(Centre):
     def z(self, x: Matrix, rotation: Matrix | None = None) -> Matrix:
         """Standardise rows, and turn them by `rotation`. Each column comes out contiguous."""
         whiten = self.whiten if rotation is None else self.whiten @ rotation
+        if x.ndim == 3:  # resamples are nearly centred, so the quicker order loses no digits
+            z = whiten.mT @ x.mT
+            z -= whiten.mT @ self.mean[..., None]
+            return z.mT
         return (whiten.mT @ (x - self.mean[..., None, :]).mT).mT
 
     def split(self, contrast: Matrix) -> tuple[Matrix, Matrix]:

@@ -90,7 +90,7 @@ def standardize(
 
     def sum_about(origin: Vector, whiten: Matrix | None) -> _Sums:
         def block_sums(block: Batch) -> _Sums:
-            u = block.x - origin
+            u = block.x if block.x.ndim == 3 else block.x - origin  # resamples come centred
             return _sum(block, u if whiten is None else u @ whiten, h, by_slice, features)
 
         return source.reduce(block_sums, h * max(512, 4 * columns) if by_slice else 0)

@@ -19,7 +19,7 @@ from sdrformula.errors import DataError, SDRError, UnsupportedError, warn
 from sdrformula.inference.progress import Advance
 
 # A stack fills a core's cache; but copies share the cost of slicing y, so large ones go in eights.
-CACHED_VALUES, LEAST_COPIES, MOST_VALUES = 2**17, 8, 2**21
+CACHED_VALUES, LEAST_COPIES, MOST_VALUES = 2**16, 8, 2**21
 MOST_STACKED = 40  # columns or slices; past that, the arithmetic outweighs the cost of a call
 
 Draw = Callable[[int], Batch]
