@@ -36,7 +36,7 @@ class Spline(NamedTuple):
 
 
 class Smoothed(NamedTuple):
-    """A fitted spline, each row's prediction from the other rows, and the relative error of those."""
+    """A fitted spline, each row's prediction from the other rows, and their relative error."""
 
     spline: Spline
     left_out: Matrix
@@ -58,10 +58,11 @@ def fit_spline(u: Matrix, y: Matrix, weights: Vector) -> Smoothed:
 
     values, vectors = np.linalg.eigh(curved.T @ curved)
     curved = curved @ vectors
-    shrink = 1 / (values[:, None].clip(0) + PENALTIES * values.max(initial=1e-9))  # (m, penalties)
+    cross = curved.T @ rest
+    df = n - round(np.vdot(flat.T, inverse))
+    shrink = _shrinkages(values.clip(0), ((cross / unit) ** 2).sum(axis=1), rest / unit, df)
     leverage = np.einsum("ij,ji->i", flat, inverse)[:, None] + curved**2 @ shrink
     slack = np.maximum(1 - leverage, 1e-8)
-    cross = curved.T @ rest
     squares = np.zeros_like(slack)
     for column, slopes in zip(rest.T / unit, cross.T / unit, strict=True):
         squares += (column[:, None] - curved @ (shrink * slopes[:, None])) ** 2
@@ -75,6 +76,20 @@ def fit_spline(u: Matrix, y: Matrix, weights: Vector) -> Smoothed:
     coefficients = vectors @ coefficients
     spline = Spline(knots, plane - overlap @ coefficients, coding @ coefficients)
     return Smoothed(spline, left_out, float(errors[best]))
+
+
+def _shrinkages(values: Vector, squares: Vector, rest: Matrix, df: int) -> Matrix:
+    """1 / (eigenvalue + penalty), a column for each penalty down to the one that REML prefers.
+
+    Restricted likelihood undersmooths when the noise is uneven, and leave-one-out when there are
+    few rows. Choosing by the second, no lower than the first, guards against both.
+    """
+    penalties = PENALTIES * values.max(initial=1e-9)
+    shrink: Matrix = 1 / (values[:, None] + penalties)
+    total = np.vdot(rest, rest)
+    unexplained = np.maximum(total - squares @ shrink, 1e-12 * total + 1e-300)
+    deviance = df * np.log(unexplained) - np.log(shrink * penalties).sum(axis=0)
+    return shrink[:, : deviance.argmin() + 1]
 
 
 def _knots(u: Matrix) -> Matrix:

@@ -92,8 +92,8 @@ def _smooth(ax: "Axes", rows: Batch, schema: Schema) -> None:
         grid = np.linspace(scores.min(), scores.max(), 200)[:, None]
         curve = smoother(grid, None if rows.group is None else np.full(len(grid), k))[0][:, -1]
         color = _color(k) if schema.groups else "black" if schema.responses[0].levels else style.RED
-        halo = [withStroke(linewidth=3.5, foreground="white")]
-        ax.plot(grid, curve, color=color, linewidth=2, path_effects=halo)
+        halo = [withStroke(linewidth=2.8, foreground="white", alpha=0.7)]
+        ax.plot(grid, curve, color=color, linewidth=1.6, path_effects=halo)
 
 
 def _strips(ax: "Axes", rows: Batch, schema: Schema, labels: Any, legend: bool) -> None:

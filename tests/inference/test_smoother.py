@@ -36,6 +36,14 @@ def test_left_out_values_do_not_depend_on_their_own_row(monkeypatch):
     assert np.abs(after - before).max() > 1
 
 
+def test_with_as_many_knots_as_rows_it_does_not_interpolate():
+    rng = np.random.default_rng(7)
+    for _ in range(10):
+        u = rng.normal(size=(60, 2))
+        y = u[:, :1] ** 2 + u[:, 1:] + 0.5 * rng.normal(size=(60, 1))
+        assert np.std(fit_spline(u, y, np.ones(60)).spline(u) - y) > 0.2
+
+
 @pytest.mark.parametrize("n", [2, 3, 5, 30])
 @pytest.mark.parametrize("d", [0, 1, 3])
 def test_tiny_and_tied_samples_give_finite_predictions(n, d):
