@@ -18,6 +18,8 @@ from sdrformula.methods.base import SlicedMethod
 from sdrformula.methods.convex import Convex
 from sdrformula.methods.cume import CUME
 from sdrformula.methods.directional import Directional
+from sdrformula.methods.forward.auto import Auto
+from sdrformula.methods.forward.mave import MAVE, OPG
 from sdrformula.methods.iht import IHT
 from sdrformula.methods.ire import IRE
 from sdrformula.methods.phd import PHD, PHDY
@@ -38,8 +40,10 @@ __all__ = [
     "CUME",
     "IHT",
     "IRE",
+    "MAVE",
     "METHODS",
     "OLS",
+    "OPG",
     "PHD",
     "PHDQ",
     "PHDY",
@@ -47,6 +51,7 @@ __all__ = [
     "SAVE",
     "SDR",
     "SIR",
+    "Auto",
     "Convex",
     "DataError",
     "Directional",

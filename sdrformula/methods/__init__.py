@@ -8,6 +8,8 @@ from sdrformula.errors import SDRError, check_choice, suggestion
 from sdrformula.methods.convex import Convex
 from sdrformula.methods.cume import CUME
 from sdrformula.methods.directional import Directional
+from sdrformula.methods.forward.auto import Auto
+from sdrformula.methods.forward.mave import MAVE, OPG
 from sdrformula.methods.iht import IHT
 from sdrformula.methods.ire import IRE
 from sdrformula.methods.phd import PHD, PHDY
@@ -37,6 +39,9 @@ METHODS: dict[str, type[Method]] = {
     "pooled": Pooled,
     "convex": Convex,
     "ire": IRE,
+    "opg": OPG,
+    "mave": MAVE,
+    "auto": Auto,
 }
 
 MethodSpec = str | Method | type[Method]

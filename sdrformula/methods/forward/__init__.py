@@ -1,0 +1,1 @@
+"""Forward methods, which smooth the response on projections of the predictors."""

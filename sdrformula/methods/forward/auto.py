@@ -1,0 +1,136 @@
+"""The most accurate estimate that we can make, with the model and the dimension chosen for you."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sdrformula.core.fit import Fit, Method
+from sdrformula.core.source import Source
+from sdrformula.core.spectrum import eigen
+from sdrformula.core.types import Codes, Matrix, Vector
+from sdrformula.methods.forward.estimate import ForwardEstimate
+from sdrformula.methods.forward.forms import rival_models
+from sdrformula.methods.forward.local import DESCENT_ANCHORS, check_size
+from sdrformula.methods.forward.refine import absorb
+from sdrformula.methods.forward.rows import Rows, ordered_rows, spaced
+from sdrformula.methods.forward.search import Search
+from sdrformula.methods.forward.starts import rough_bases
+from sdrformula.methods.forward.state import Model
+
+SEARCH_ROWS = 4000  # the search sees about this many rows, times (n / this)^¼
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auto(Method):
+    """Maximum likelihood for the subspace, with everything else chosen from the data.
+
+    From several rough starts it fits the distribution of y as smooth functions of d indices. The
+    marginal likelihood decides the form of the response, whether more than the mean varies, and d
+    (from 0 to `numdir`), which is the result's `dimension`. The summary says what was chosen.
+
+    `basis(k)` is solved afresh for each k. Past the chosen d, its first d columns are `basis(d)`.
+
+    Examples
+    --------
+    >>> from sdrformula import SDR
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=(300, 5))
+    >>> y = x[:, 0] + np.exp(x[:, 3]) * rng.normal(size=300) / 4
+    >>> res = SDR(y, x, method="auto").fit()
+    >>> res.dimension, sorted(res.basis(2).idxmax())
+    (2, ['x1', 'x4'])
+    """
+
+    name = "auto"
+    title = "Automatic choice of model and dimension"
+
+    def fit(self, source: Source, numdir: int) -> ForwardEstimate:
+        p = len(source.schema.columns)
+        check_size(self.name, source.n // _fold_count(source.n), p, DESCENT_ANCHORS)
+        scale, rows, scores = ordered_rows(source, self.name)
+        if (kept := _informative(rows.y[:, 0])) is not None:
+            rows, scores = rows.take(kept), scores[kept]
+        response, folds = source.schema.responses[0], _fold_count(len(scores))
+        rivals = rival_models(response, rows.y[:, 0])
+        models = {model: Rows(rows.z, y) for model, y in rivals.items()}
+        first = slice(None, None, folds)
+        search = Search(
+            {model: data.take(first) for model, data in models.items()},
+            rough_bases(rows.take(first), scores[first], response),
+        )
+        d = search.choose(min(numdir, scale.p))
+        notes = _describe(search, d, numdir)
+        if folds > 1:
+            notes.append(
+                f"These choices were made on {search.n:,} rows. The directions use {len(scores):,}."
+            )
+        return ForwardEstimate(
+            scale=scale,
+            rank=scale.p,
+            dimension=d,
+            solve=_Solver(search, models, folds, d),
+            notes=tuple(notes),
+        )
+
+    def notes(self, fit: Fit) -> list[str]:
+        assert isinstance(fit.estimate, ForwardEstimate)
+        return list(fit.estimate.notes)
+
+
+class _Solver:
+    """Bases from the search, brought up to date with the rows that it did not see."""
+
+    def __init__(self, search: Search, models: dict[Model, Rows], folds: int, d: int) -> None:
+        self.search, self.models, self.folds, self.d = search, models, folds, d
+        self.chosen = self._afresh(d) if d else np.empty((search.p, 0))
+
+    def __call__(self, k: int) -> Matrix:
+        if k <= self.d:
+            return self.chosen if k == self.d else self._afresh(k)
+        basis = self._afresh(k)
+        beyond = basis - self.chosen @ (self.chosen.T @ basis)
+        span = np.linalg.svd(beyond, full_matrices=False).U[:, : k - self.d]
+        ranked = span.T @ basis / np.arange(1, k + 1)  # keeps the order of influence
+        return np.hstack([self.chosen, span @ eigen(ranked @ ranked.T)[1]])
+
+    def _afresh(self, k: int) -> Matrix:
+        found = self.search.solution(k)
+        # Far past the chosen dimension there is only noise to refine.
+        if self.folds == 1 or k > self.d + 1 or k == self.search.p:
+            return found.ranked
+        rows = self.models[found.model]
+        folds = (rows.take(slice(j, None, self.folds)) for j in range(self.folds))
+        return absorb(found.model, found.basis, found.curves, folds) @ found.ranking
+
+
+def _fold_count(n: int) -> int:
+    return max(1, int((n / SEARCH_ROWS) ** 0.75))
+
+
+def _informative(y: Vector) -> Codes | None:
+    """Rows to keep if nearly all share one response: all the rest, and 20 of those for each.
+
+    A fold would otherwise hold too few of the rest. Choosing rows by y leaves the subspace as it
+    is, and those left out hold about 5% of the information.
+    """
+    if _fold_count(len(y)) == 1:
+        return None
+    common = np.flatnonzero(usual := y == np.median(y))
+    wanted = max(20 * (len(y) - len(common)), SEARCH_ROWS)
+    if len(common) <= wanted:
+        return None
+    usual[common[spaced(len(common), wanted)]] = False
+    return np.flatnonzero(~usual)
+
+
+def _describe(search: Search, d: int, numdir: int) -> list[str]:
+    scores = ", ".join(f"{score:.0f} for d = {k}" for k, score in enumerate(search.scores()))
+    notes = [f"Log evidence, after a charge for each direction: {scores}."]
+    if d == 0:
+        return [*notes, "No direction stands out from noise; those shown are only the likeliest."]
+    notes.append(search.solution(d).account)
+    if d == numdir < search.p:
+        notes.append("This is the largest dimension tried. Raise numdir to look for more.")
+    elif d < min(numdir, search.p):
+        notes.append(f"Directions after Dir{d} do not stand out from noise.")
+    return notes

@@ -1,0 +1,65 @@
+"""The rows that forward methods work on, in an order that makes every subsample reproducible."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from sdrformula.core.scale import Scale
+from sdrformula.core.source import Source
+from sdrformula.core.standardize import standardize
+from sdrformula.core.types import Codes, Matrix
+from sdrformula.errors import DataError
+from sdrformula.methods.responses import midranks
+
+MOST_CLASSES = 50
+
+
+class Rows(NamedTuple):
+    """Standardised predictors (n, p), and responses or features of them (n, k)."""
+
+    z: Matrix
+    y: Matrix
+
+    def take(self, positions: Codes | slice) -> "Rows":
+        return Rows(self.z[positions], self.y[positions])
+
+    def thinned(self, most: int) -> "Rows":
+        """At most `most` rows, at even steps."""
+        return self if len(self.z) <= most else self.take(spaced(len(self.z), most))
+
+
+def ordered_rows(source: Source, name: str) -> tuple[Scale, Rows, Matrix]:
+    """The scale, the rows from the centre outwards, and the normal scores of their responses.
+
+    Even steps through this order give a stratified sample that depends neither on the order in
+    which the rows came nor on any units.
+    """
+    x, y, *_ = source.rows(f'method="{name}"')
+    for response, values in zip(source.schema.responses, y.T, strict=True):
+        if response.levels and not response.ordered:
+            _check_classes(response.name, len(np.unique(values)), name)
+    scale, _ = standardize(source)
+    outcomes = source.outcomes()
+    columns = [source.with_outcomes(outcomes._replace(y=column[:, None])) for column in y.T]
+    scores = ndtri(np.column_stack([midranks(column) for column in columns]))
+    z = scale.z(x)
+    # Designed experiments put many rows at one distance. An arbitrary projection orders those.
+    arbitrary = np.sin(np.arange(1.0, scale.p + y.shape[1] + 1) ** 2)
+    tie_break = z @ arbitrary[: scale.p] + scores @ arbitrary[scale.p :]
+    order = np.argsort(np.vecdot(z, z) + 1e-8 * tie_break)
+    return scale, Rows(z[order], y[order]), scores[order]
+
+
+def spaced(n: int, most: int) -> Codes:
+    """At most `most` positions below n, at even steps."""
+    count = min(n, most)
+    return (2 * np.arange(count) + 1) * n // (2 * count)
+
+
+def _check_classes(response: str, count: int, name: str) -> None:
+    if count > MOST_CLASSES:
+        raise DataError(
+            f'The response {response!r} has {count} classes, and method="{name}" takes at most '
+            f'{MOST_CLASSES}. Merge the rare ones, or use "sir" or "directional".'
+        )
