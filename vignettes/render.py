@@ -57,6 +57,7 @@ def render(script):
 if __name__ == "__main__":
     os.environ.pop("MPLBACKEND", None)  # the kernel must capture the figures itself
     scripts = [HERE / f"{Path(name).stem}.py" for name in sys.argv[1:]]
-    for script in scripts or sorted(set(HERE.glob("*.py")) - {HERE / "render.py"}):
+    pages = [path for path in sorted(HERE.glob("*.py")) if path.read_bytes().startswith(b"# %%")]
+    for script in scripts or pages:
         render(script)
         print("Wrote", script.with_suffix(".md").name)

@@ -32,6 +32,8 @@ def plot(
     for name in options.keys() - takes[kind]:
         own = ", ".join(["d", "ax", *takes[kind]])
         raise SDRError(f'plot("{kind}") has no option {name}=. Its options are {own}.')
+    if kind == "response" and not res.fit.source.schema.responses:
+        kind = "pairs"
     if d is not None:
         check_count("d", d, 2 if kind == "pairs" else 1)
     if kind == "scree":
@@ -39,7 +41,7 @@ def plot(
     if kind == "loadings":
         figure: Figure = res.bootstrap(d or evident_dimension(res), **options).plot(ax=ax)
         return figure
-    if kind == "pairs" or not res.fit.source.schema.responses:
+    if kind == "pairs":
         if res.numdir < 2:
             raise UnsupportedError("A pairs plot needs two directions, and this fit has one.")
         return _pairs(res, d or (2 if ax else max(evident_dimension(res), 2)), ax, **options)
@@ -126,7 +128,7 @@ def _pairs(res: "SDRResults", d: int, ax: "Axes | None", color: str | None = Non
     color = color or next(iter(choices), None)
     everything = scored_rows(res.fit, res._basis(d))
     rows = thin(everything, schema, MOST_POINTS)
-    # Thinning sorts by the response, and whatever is drawn last would hide the rest.
+    # Rows may be sorted by the response, and whatever is drawn last would hide the rest.
     rows = rows.take(_scatter(rows.n).argsort())
     names = [response.name for response in schema.responses]
     i = names.index(color) if color in names else 0

@@ -8,13 +8,15 @@ import pandas as pd
 from sdrformula.core.batch import Batch, Response
 from sdrformula.core.fit import Fit
 from sdrformula.core.scale import project
-from sdrformula.core.types import Matrix
+from sdrformula.core.types import Codes, Matrix
 from sdrformula.data.variables import class_labels, group_codes
 from sdrformula.errors import TooLargeError, UnsupportedError
-from sdrformula.inference.smoother import fit_smoother
+from sdrformula.inference.smoother import Smoother, fit_smoother
 
 if TYPE_CHECKING:
     from sdrformula.results import SDRResults
+
+BLOCK_ROWS = 50_000  # so that labels never need every row's probabilities at once
 
 
 def evident_dimension(res: "SDRResults") -> int:
@@ -54,7 +56,9 @@ def predict(res: "SDRResults", new: Any, d: int, proba: bool) -> "pd.Series[Any]
     scores = project(x, res.fit.estimate.scale.mean, basis)[complete]
     if d not in res._smoothers:
         res._smoothers[d] = fit_smoother(scored_rows(res.fit, basis), schema)
-    predicted = res._smoothers[d](scores, None if group is None else group[complete])
+    predicted = _in_blocks(
+        res._smoothers[d], scores, None if group is None else group[complete], proba
+    )
     if proba:
         table = np.full((len(x), predicted[0].shape[1]), np.nan)
         table[complete] = predicted[0]
@@ -67,6 +71,20 @@ def predict(res: "SDRResults", new: Any, d: int, proba: bool) -> "pd.Series[Any]
     return frame.iloc[:, 0] if len(columns) == 1 else frame
 
 
+def _in_blocks(
+    smoother: Smoother, scores: Matrix, group: Codes | None, proba: bool
+) -> list[Matrix]:
+    """For each response its mean, its class code, or with `proba` its class probabilities."""
+    blocks = []
+    for start in range(0, max(len(scores), 1), BLOCK_ROWS):
+        rows = slice(start, start + BLOCK_ROWS)
+        found = smoother(scores[rows], None if group is None else group[rows])
+        blocks.append(
+            [v if proba or v.shape[1] == 1 else v.argmax(axis=1, keepdims=True) for v in found]
+        )
+    return [np.concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
 def _column(res: "SDRResults", response: Response, values: Matrix, complete: Any) -> Any:
     if response.levels is None:
         column = np.full(len(complete), np.nan)
@@ -76,5 +94,5 @@ def _column(res: "SDRResults", response: Response, values: Matrix, complete: Any
     if not complete.all() and labels.dtype.kind in "biu":
         labels = labels.convert_dtypes()  # a type that can hold a missing value
     codes = np.full(len(complete), -1)
-    codes[complete] = values.argmax(axis=1)
+    codes[complete] = values[:, 0]
     return labels.reindex(codes).reset_index(drop=True)

@@ -93,6 +93,13 @@ def test_labels_from_arrays_and_other_frames():
     assert res.predict(TEST[list("abcd")].to_numpy()).tolist() == expected
 
 
+def test_blocks_of_rows_give_the_same_labels(monkeypatch):
+    res = sdr(f"factor(k) ~ {X}", TRAIN, group="g")
+    expected = res.predict(TEST, 1)
+    monkeypatch.setattr("sdrformula.report.prediction.BLOCK_ROWS", 70)
+    pd.testing.assert_series_equal(res.predict(TEST, 1), expected)
+
+
 def test_a_response_of_zeros_and_ones_is_predicted_between_them():
     predicted = sdr(f"as.numeric(a > 0) ~ {X}", TRAIN).predict(TEST.assign(a=5 * TEST.a))
     assert predicted.between(0, 1).all()
