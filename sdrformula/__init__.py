@@ -22,14 +22,17 @@ from sdrformula.methods.forward.auto import Auto
 from sdrformula.methods.forward.mave import MAVE, OPG
 from sdrformula.methods.iht import IHT
 from sdrformula.methods.ire import IRE
+from sdrformula.methods.ols import OLS
 from sdrformula.methods.phd import PHD, PHDY
 from sdrformula.methods.phdq import PHDQ
 from sdrformula.methods.pooled import Pooled
 from sdrformula.methods.sat import SAT
 from sdrformula.methods.save import SAVE
 from sdrformula.methods.sir import SIR
-from sdrformula.methods.stein import CF, OLS, Moment, Stein4, YinCook
+from sdrformula.methods.sparse import SparseSIR
 from sdrformula.methods.table import support_table
+from sdrformula.methods.transformed import CF, Moment
+from sdrformula.methods.yincook import Stein4, YinCook
 from sdrformula.results import SDRResults
 from sdrformula.weights import elliptical_weights
 
@@ -63,6 +66,7 @@ __all__ = [
     "SDRWarning",
     "SliceMoments",
     "SlicedMethod",
+    "SparseSIR",
     "Stein4",
     "TooLargeError",
     "UnsupportedError",

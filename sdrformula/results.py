@@ -25,6 +25,7 @@ from sdrformula.inference.permutation import permutation_table
 from sdrformula.inference.selection import select
 from sdrformula.inference.smoother import Smoother
 from sdrformula.inference.suggest import Suggestion, suggest_dimension
+from sdrformula.methods.sparse import SparseEstimate
 from sdrformula.report import diagnosis, plots, prediction
 from sdrformula.report.bootstrap import Bootstrap
 from sdrformula.report.selection import DimensionChoice
@@ -79,6 +80,14 @@ class SDRResults:
         """The constant and aliased columns, which the fit left out."""
         kept = set(self.fit.estimate.scale.kept.tolist())
         return [name for j, name in enumerate(self.model.exog_names) if j not in kept]
+
+    @property
+    def selected(self) -> list[str] | None:
+        """The columns that "sparse" selected; None for a method that does not select."""
+        if not isinstance(estimate := self.fit.estimate, SparseEstimate):
+            return None
+        names = self.model.exog_names
+        return [names[j] for j in estimate.selected]
 
     @property
     def slices(self) -> Slices | None:
@@ -255,7 +264,7 @@ class SDRResults:
         ----------
         by
             "test" (sequential tests), "ladle", "augmentation", "bic" or "cv". For a method with no
-            large-sample test, "test" permutes, or takes the d that the method itself chose.
+            large-sample test, "test" takes its own choice of d, or permutes, or cross-validates.
         level
             Of each test; 0.05 by default.
         nboot
@@ -368,15 +377,21 @@ class SDRResults:
 
     @cached_property
     def _r2(self) -> Matrix:
-        return r2_ols(self.fit, self._basis(self.numdir))
+        basis = self._basis(self.numdir)
+        return np.where(basis.any(axis=0), r2_ols(self.fit, basis), np.nan)
 
     def _basis(self, d: int) -> Matrix:
         check_count("d", d, 0)
         if d > self.numdir:
             more = " Refit with a larger numdir." * (d <= self.fit.estimate.most_directions)
             raise SDRError(f"d={d} is more than this fit's {self.numdir} directions.{more}")
-        columns = len(self.fit.estimate.scale.mean)
-        return normalize(self.fit.estimate.basis(d)) if d else np.zeros((columns, 0))
+        if not d:
+            return np.zeros((len(self.fit.estimate.scale.mean), 0))
+        basis = self.fit.estimate.basis(d)
+        if basis[:, -1].any():
+            return normalize(basis)
+        used = int(basis.any(axis=0).sum())  # "sparse" can run out of selected columns
+        return np.hstack([normalize(basis[:, :used]), basis[:, used:]])
 
     def _project(self, matrix: Matrix, columns: list[str], data: Any) -> pd.DataFrame:
         mean = self.fit.estimate.scale.mean
@@ -386,21 +401,11 @@ class SDRResults:
         return scores
 
     def _contrast(self, hypothesis: Terms | ArrayLike) -> Matrix:
-        """The (p, r) matrix C for which the hypothesis says C′β = 0."""
-        if isinstance(hypothesis, pd.DataFrame | pd.Series):
-            if set(hypothesis.index) == set(self._names):
-                hypothesis = hypothesis.loc[self._names]
-            elif not isinstance(hypothesis.index, pd.RangeIndex):
-                raise SDRError(
-                    f"The rows of the hypothesis must be those of params: {self._names}."
-                )
         if np.asarray(hypothesis).dtype.kind != "U":
-            return coordinate.span_contrast(self.fit, np.asarray(hypothesis, dtype=float))
+            return coordinate.span_contrast(self.fit, hypothesis, self._names)
         stay = self._fixed(hypothesis)  # type: ignore[arg-type]
-        leaving = [
-            j for term in self.model.data.terms if term.label not in stay for j in term.columns
-        ]
-        return coordinate.column_contrast(self.fit, leaving)
+        leaving = (term for term in self.model.data.terms if term.label not in stay)
+        return coordinate.column_contrast(self.fit, (j for term in leaving for j in term.columns))
 
     def _fixed(self, scope: Terms | None) -> set[str]:
         data = self.model.data

@@ -23,7 +23,7 @@ MOST_PAIRED_ROWS = 2500  # if the inner products of all rows are to be
 class Part(NamedTuple):
     """The columns of e and of t that one test uses, and |E ψ|² if that is not 0.
 
-    At order 2 the columns of t must run to the last.
+    Parts either share no column of t, or all run to its last.
     """
 
     e: slice
@@ -46,12 +46,21 @@ def sandwich_laws(
     """
     n, basis = source.n, Hermite(order)
     k, q = (a.shape[1] for a in terms(source.head().take(slice(1))))
-    width = k * basis.width(q)
-    by_columns = n * width**2
+    whole = Part(slice(k), slice(q))
+    widths = [len(range(k)[e]) * basis.width(len(range(q)[t])) for e, t, _ in [whole, *parts]]
+    # Nested parts are submatrices of one covariance; parts that do not overlap are cheaper apart.
+    nested = widths[0] ** 2 <= sum(width**2 for width in widths[1:])
+    widths = widths[:1] if nested else widths[1:]
+    by_columns = n * sum(width**2 for width in widths)
     by_pairs = len(parts) * n**2 * (2 * (k + q) + 100 + third * n)
-    if by_columns < (by_pairs if n <= MOST_PAIRED_ROWS else budget) and width <= MOST_COLUMNS:
-        return _from_covariance(source, terms, basis, parts, (k, q), third)
-    return _from_pairs(source, terms, basis, parts, third)
+    if max(widths) > MOST_COLUMNS or by_columns > (by_pairs if n <= MOST_PAIRED_ROWS else budget):
+        return _from_pairs(source, terms, basis, parts, third)
+    covariances = _covariances(source, terms, basis, [whole] if nested else parts, max(widths))
+    if nested:
+        index = np.arange(widths[0]).reshape(k, -1)
+        tails = (index[e, -basis.width(len(range(q)[t])) :].ravel() for e, t, _ in parts)
+        covariances = [covariances[0][tail[:, None], tail] for tail in tails]
+    return [_power_sums(covariance, third) for covariance in covariances]
 
 
 def kronecker_rows(e: Matrix, features: Matrix) -> Matrix:
@@ -59,31 +68,22 @@ def kronecker_rows(e: Matrix, features: Matrix) -> Matrix:
     return (np.ascontiguousarray(e.T)[:, None] * features).reshape(-1, len(e))
 
 
-def _from_covariance(
+def _covariances(
     source: Source,
     terms: Callable[[Batch], tuple[Matrix, Matrix]],
     basis: Hermite,
     parts: Sequence[Part],
-    shape: tuple[int, int],
-    third: bool,
-) -> list[Mixture]:
-    """Sum Cov(ψ) once; each part's covariance is a submatrix."""
-    k, q = shape
-    index = np.arange(k * basis.width(q)).reshape(k, -1)
+    widest: int,
+) -> list[Matrix]:
+    """Cov(ψ) for each part."""
 
-    def sums(block: Batch) -> tuple[Matrix, Vector]:
+    def sums(block: Batch) -> tuple[tuple[Matrix, Vector], ...]:
         e, t = terms(block)
-        psi = kronecker_rows(e, basis.explicit(t))
-        return psi @ psi.T, psi.sum(axis=1)
+        psis = (kronecker_rows(e[:, part.e], basis.explicit(t[:, part.t])) for part in parts)
+        return tuple((psi @ psi.T, psi.sum(axis=1)) for psi in psis)
 
-    second, first = source.reduce(in_strips(sums, min(index.size, 512)))
-    covariance = second / source.n - np.outer(first, first) / source.n**2
-    laws = []
-    for part in parts:
-        columns = part.t if basis.order == 1 else slice(-basis.width(len(range(q)[part.t])), None)
-        chosen = index[part.e, columns].ravel()
-        laws.append(_power_sums(covariance[chosen[:, None], chosen], third))
-    return laws
+    totals, n = source.reduce(in_strips(sums, min(widest, 512))), source.n
+    return [second / n - np.outer(first, first) / n**2 for second, first in totals]
 
 
 def _from_pairs(

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
 from sdrformula.core.fit import Fit
@@ -18,9 +20,13 @@ def column_contrast(fit: Fit, columns: Iterable[int]) -> Matrix:
     return contrast[:, contrast.any(axis=0)].astype(float)
 
 
-def span_contrast(fit: Fit, span: Matrix) -> Matrix:
-    """The contrast that tests whether the subspace lies within the columns of `span`."""
-    scale = fit.estimate.scale
+def span_contrast(fit: Fit, given: ArrayLike, names: list[str]) -> Matrix:
+    """The contrast that tests whether the subspace lies within the columns `given`."""
+    if isinstance(given, pd.DataFrame | pd.Series) and not isinstance(given.index, pd.RangeIndex):
+        if sorted(map(str, given.index)) != sorted(names):
+            raise SDRError(f"The rows of the hypothesis must be those of params: {names}.")
+        given = given.rename(index=str).loc[names]
+    scale, span = fit.estimate.scale, np.asarray(given, dtype=float)
     span = span[:, None] if span.ndim == 1 else span
     if span.ndim != 2 or len(span) != scale.p or not np.isfinite(span).all():
         raise SDRError(

@@ -12,13 +12,16 @@ from sdrformula.methods.forward.auto import Auto
 from sdrformula.methods.forward.mave import MAVE, OPG
 from sdrformula.methods.iht import IHT
 from sdrformula.methods.ire import IRE
+from sdrformula.methods.ols import OLS
 from sdrformula.methods.phd import PHD, PHDY
 from sdrformula.methods.phdq import PHDQ
 from sdrformula.methods.pooled import Pooled
 from sdrformula.methods.sat import SAT
 from sdrformula.methods.save import SAVE
 from sdrformula.methods.sir import SIR
-from sdrformula.methods.stein import CF, OLS, Moment, Stein4, YinCook
+from sdrformula.methods.sparse import SparseSIR
+from sdrformula.methods.transformed import CF, Moment
+from sdrformula.methods.yincook import Stein4, YinCook
 
 METHODS: dict[str, type[Method]] = {
     "sir": SIR,
@@ -41,6 +44,7 @@ METHODS: dict[str, type[Method]] = {
     "ire": IRE,
     "opg": OPG,
     "mave": MAVE,
+    "sparse": SparseSIR,
     "auto": Auto,
 }
 

@@ -1,14 +1,14 @@
 """The two bases that leave an estimator little to say but its kernel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from sdrformula.core.cells import identity
 from sdrformula.core.cumulants import SliceMoments, slice_rows, third_cumulants
-from sdrformula.core.fit import Fit, Method, Spectrum, Support
+from sdrformula.core.fit import Method, Spectrum, Support
 from sdrformula.core.partial import common_scale, group_frames
 from sdrformula.core.scale import Scale
 from sdrformula.core.slicing import Slices, make_slices
@@ -16,7 +16,7 @@ from sdrformula.core.source import Source
 from sdrformula.core.spectrum import eigen
 from sdrformula.core.standardize import check_enough_rows, standardize
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.errors import SDRError, UnsupportedError
+from sdrformula.errors import UnsupportedError
 from sdrformula.methods.options import check_options
 
 
@@ -157,53 +157,3 @@ class SlicedMethod(KernelMethod):
             covariance += (identity(scale.p) - scale.covariance)[..., None, :, :]
         third = [third_cumulants(sliced, scale, moments)] if self.order == 3 else []
         return Measured(scale, SliceMoments(share, (mean, covariance, *third)), rank, slices)
-
-
-def spectrum(fit: Fit) -> Spectrum:
-    """The estimate of a kernel method, once it is known that its tests apply."""
-    if getattr(fit.method, "ridge", 0):
-        raise UnsupportedError(
-            "The large-sample tests do not hold with a ridge. Use permutation_test(), or "
-            'select_dimension(by="cv").'
-        )
-    assert isinstance(fit.estimate, Spectrum)
-    return fit.estimate
-
-
-def sliced_source(fit: Fit) -> Source:
-    """The fit's rows, labelled with their slices."""
-    assert fit.estimate.slices is not None
-    rows = fit.source.outcomes()
-    return fit.source.with_outcomes(rows._replace(labels=fit.estimate.slices.codes))
-
-
-def check_marginal(method: Method, d: int | None) -> None:
-    """Refuse `d` for a coordinate test that makes no use of the dimension."""
-    if d is not None:
-        raise UnsupportedError(
-            f'The coordinate test of method="{method.name}" does not depend on the dimension: '
-            'leave d out. Those of "sir" and "ire" take it.'
-        )
-
-
-def adjustment_notes(method: Any, fit: Fit) -> list[str]:
-    """For a published kernel, say so if its leading directions are not the improved kernel's."""
-    if method.adjust:
-        return []
-    try:
-        improved = replace(method, adjust=True).fit(fit.source, fit.numdir)
-    except SDRError:  # the data are too few, or too many, for the improved kernel
-        return []
-    published = spectrum(fit)
-    if published.scale.p == 1:
-        return []
-    d = int(np.argmin(np.diff(improved.eigenvalues[: fit.numdir + 1]))) + 1  # the widest gap
-    overlap = published.vectors[:, :d].T @ improved.vectors[:, :d]
-    correlation = np.linalg.svd(overlap, compute_uv=False)[-1]
-    if correlation >= 0.9:
-        return []
-    leading = "leading direction" if d == 1 else f"leading {d} directions"
-    return [
-        f"The improved kernel disagrees on the {leading} (correlation {correlation:.2f}). "
-        "The published kernel is the noisier of the two: prefer adjust=True."
-    ]

@@ -23,7 +23,7 @@ from sdrformula.core.spectrum import complete
 from sdrformula.core.stein import Features
 from sdrformula.core.types import Codes, Matrix
 from sdrformula.errors import DataError
-from sdrformula.methods.base import spectrum
+from sdrformula.methods.fitted import spectrum
 
 SECOND_OPINION = 0.2  # a p-value below this is checked against the directions of a robust refit
 

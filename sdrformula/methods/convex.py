@@ -18,8 +18,9 @@ from sdrformula.core.standardize import standardize
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError, SDRError, warn
 from sdrformula.methods import blocks
-from sdrformula.methods.base import KernelMethod, Measured, check_marginal, spectrum
+from sdrformula.methods.base import KernelMethod, Measured
 from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.fitted import check_marginal, spectrum
 
 
 class _Positives(NamedTuple):

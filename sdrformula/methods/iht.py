@@ -10,8 +10,8 @@ from sdrformula.core.source import Source
 from sdrformula.core.types import Matrix
 from sdrformula.errors import DataError
 from sdrformula.methods import blocks, responses
-from sdrformula.methods.base import spectrum
 from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.fitted import spectrum
 from sdrformula.methods.stein import Stein, SteinMoments, stein_moments
 
 

@@ -16,8 +16,9 @@ from sdrformula.core.partial import GroupFrames, group_frames
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.methods import blocks
-from sdrformula.methods.base import SlicedMethod, check_marginal, sliced_source, spectrum
+from sdrformula.methods.base import SlicedMethod
 from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.fitted import check_marginal, sliced_source, spectrum
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from sdrformula.core.stein import Features, SteinSums
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.methods import blocks
-from sdrformula.methods.base import spectrum
 from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.fitted import spectrum
 from sdrformula.methods.stein import (
     Stein,
     SteinMoments,

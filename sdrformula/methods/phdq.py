@@ -19,8 +19,9 @@ from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError
 from sdrformula.methods import blocks
-from sdrformula.methods.base import Measured, spectrum
+from sdrformula.methods.base import Measured
 from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.fitted import spectrum
 from sdrformula.methods.stein import Stein, SteinMoments, response_variance, stein_moments
 
 

@@ -11,7 +11,8 @@ from sdrformula.core.stein import cheaper_by_pairs
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix
 from sdrformula.errors import DataError
-from sdrformula.methods.base import Measured, adjustment_notes
+from sdrformula.methods.base import Measured
+from sdrformula.methods.fitted import adjustment_notes
 from sdrformula.methods.inverse import InverseCumulant
 
 

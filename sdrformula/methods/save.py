@@ -17,7 +17,8 @@ from sdrformula.core.slicing import Slices
 from sdrformula.core.source import Source
 from sdrformula.core.types import Matrix
 from sdrformula.errors import DataError, UnsupportedError
-from sdrformula.methods.base import Measured, spectrum
+from sdrformula.methods.base import Measured
+from sdrformula.methods.fitted import spectrum
 from sdrformula.methods.inverse import InverseCumulant
 
 

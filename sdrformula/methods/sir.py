@@ -1,7 +1,7 @@
 """Sliced inverse regression (Li 1991), and its sandwich tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 from typing import ClassVar
 
@@ -16,7 +16,8 @@ from sdrformula.core.partial import by_group, group_frames
 from sdrformula.core.sandwich import Part, sandwich_laws
 from sdrformula.core.types import Matrix, Tensor, Vector
 from sdrformula.errors import SDRError
-from sdrformula.methods.base import SlicedMethod, sliced_source, spectrum
+from sdrformula.methods.base import SlicedMethod
+from sdrformula.methods.fitted import sliced_source, spectrum
 
 EXACT_OPERATIONS = 4e9  # past this, the sandwich's variance comes from a subsample
 
@@ -87,19 +88,22 @@ class SIR(SlicedMethod):
             else:
                 confined = np.linalg.svd(inside.T @ theory.means, compute_uv=False)
                 statistics.append(n * float(np.sum(values[:d] ** 2 - confined[:d] ** 2)))
-        laws = theory.laws(np.eye(h) if d is None else right[:d].T, np.dstack(maps), parts)
+        view = (np.eye(h) if d is None else right[:d].T, np.dstack(maps), parts)
+        general = theory.laws(*view)
+        # Estimating the d directions as well makes the classical law too narrow in small samples.
+        laws = general if d is None or theory.few_rows else theory.laws(*view, leverage=True)
 
-        weights = theory.restricted_weights(d)
-        tests = []
-        for statistic, law, t in zip(statistics, laws, maps, strict=True):
-            pvalue = law.sf(statistic, self.chi2approx)
-            if weights is None:
-                tests.append(Test(statistic, nan, pvalue))
-            else:
-                tail = Mixture.of(weights).times(1, t.shape[-1]).sf(statistic, self.chi2approx)
-                tests.append(
-                    Test(statistic, nan, pvalue, pvalue_general=pvalue, pvalue_restricted=tail)
+        weights, tests = theory.restricted_weights(d), []
+        for statistic, law, classical, t in zip(statistics, laws, general, maps, strict=True):
+            test = Test(statistic, nan, law.sf(statistic, self.chi2approx))
+            if weights is not None:
+                restricted = Mixture.of(weights).times(1, t.shape[-1])
+                test = replace(
+                    test,
+                    pvalue_general=classical.sf(statistic, self.chi2approx),
+                    pvalue_restricted=restricted.sf(statistic, self.chi2approx),
                 )
+            tests.append(test)
         return tests
 
 
@@ -114,6 +118,8 @@ class _Sandwich:
         self.scale, self.slices, self.moments = estimate.scale, estimate.slices, estimate.moments
         self.weighted = fit.source.head().weights is not None
         self.frames = group_frames(self.scale, method.pool)
+        # Groups and weights leave each regression with fewer rows than it seems to have.
+        self.few_rows = self.weighted or len(self.frames.mean) > 1
         self.root = np.sqrt(self.moments.share)
         self.means = self.moments.cumulant(1).T * self.root  # (p, h); the kernel is its square
         h = self.slices.count
@@ -126,17 +132,20 @@ class _Sandwich:
         raw = (self.frames.covariance @ maps)[self.group]
         return float(np.sum((self.means.T[:, None, :] @ raw) ** 2))
 
-    def laws(self, slice_basis: Matrix, maps: Tensor, parts: list[Part]) -> list[Mixture]:
-        """Null laws for the slice means seen through `slice_basis` and the groups' `maps`."""
+    def laws(
+        self, slice_basis: Matrix, maps: Tensor, parts: list[Part], leverage: bool = False
+    ) -> list[Mixture]:
+        """Null laws for the slice means seen through `slice_basis` and the groups' `maps`.
+
+        With `leverage`, each row's residual is scaled up for the pull that it has on the fit.
+        """
         own = slice_basis / self.root[:, None]
         level = (self.within * self.root) @ slice_basis
         coupling = np.ones_like(self.within) if self.method.pool else self.within
         slopes = (self.means * coupling[:, None, :]) @ slice_basis
 
-        # Groups and weights leave few rows to each regression, whose residuals then need scaling
-        # by their leverage. Without them the law is the classical one.
         n, pool, frames = self.source.n, self.method.pool, self.frames
-        small_sample = self.weighted or len(frames.mean) > 1
+        leverage = leverage or self.few_rows
         scale, precision, counts = self.scale, frames.precision, n / self.within.max(axis=1)
 
         def terms(block: Batch) -> tuple[Matrix, Matrix]:
@@ -144,11 +153,11 @@ class _Sandwich:
             z = frames.centre(scale.z(block.x), block.group)
             e = own[block.labels] - by_group(z, block.group, slopes)
             e -= level[0 if block.group is None else block.group]
-            if small_sample:
+            if leverage:
                 spread = np.einsum("ij,ij->i", z, by_group(z, block.group, precision))
                 size = counts[0 if block.group is None else block.group]
-                leverage = block.weigh((1 / size + spread / (n if pool else size))[:, None])
-                e /= np.sqrt(np.maximum(1 - leverage, 1e-6))
+                hat = block.weigh((1 / size + spread / (n if pool else size))[:, None])
+                e /= np.sqrt(np.maximum(1 - hat, 1e-6))
             return block.weigh(e), by_group(z, block.group, maps)
 
         third = self.method.chi2approx == "wood"

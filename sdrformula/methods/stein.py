@@ -1,7 +1,7 @@
 """Stein's lemma as an estimator.
 
 For normal z, E[F(y) H_r(z)] is the mean r-th derivative of E(F | z), and every derivative lies in
-the subspace. So any order r and any transform F of the response give an estimator; the classes here
+the subspace. So any order r and any transform F of the response give an estimator; subclasses
 choose the two.
 """
 
@@ -19,16 +19,11 @@ from sdrformula.core.standardize import standardize
 from sdrformula.core.stein import SteinSums, use_pairs
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.errors import DataError, check_count
+from sdrformula.errors import DataError
 from sdrformula.methods import blocks, responses
-from sdrformula.methods.base import (
-    KernelMethod,
-    Measured,
-    adjustment_notes,
-    check_marginal,
-    spectrum,
-)
+from sdrformula.methods.base import KernelMethod, Measured
 from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.fitted import check_marginal, spectrum
 from sdrformula.methods.responses import Residual, Response
 
 
@@ -112,139 +107,6 @@ def _with_statistics(
         df += free * np.array([distinct_entries(basis.shape[1] - j, order) for j in nulls])
     rows = zip(tests, statistics.tolist(), df.tolist(), strict=True)
     return [replace(test, statistic=statistic, df=df) for test, statistic, df in rows]
-
-
-@dataclass(frozen=True, kw_only=True)
-class OLS(Stein):
-    """Ordinary least squares (Li and Duan 1989): Stein's lemma of order 1, so one direction.
-
-    As in dr, the eigenvalue is n times the regression sum of squares.
-
-    Parameters
-    ----------
-    ridge
-        See `SIR`.
-    """
-
-    name = "ols"
-    title = "Ordinary least squares"
-    order = 1
-
-    ridge: float = 0.0
-
-    @property
-    def stacks(self) -> bool:
-        return not self.ridge
-
-    def kernel(self, m: SteinMoments) -> Matrix:
-        return m.sums.source.n**2 * super().kernel(m)
-
-    def strength(self, eigenvalues: Vector, m: SteinMoments) -> Vector:
-        return super().strength(eigenvalues, m) / (m.sums.source.n**2 * response_variance(m))
-
-
-@dataclass(frozen=True, kw_only=True)
-class YinCook(Stein):
-    """Yin and Cook (2004): Stein's lemma of order 3 on centred y, M = M_Y′M_Y.
-
-    It finds cubic structure in the mean, which OLS and pHd both miss.
-
-    Parameters
-    ----------
-    adjust
-        Use the OLS residual of y, and leave out the terms that pair a row with itself.
-    """
-
-    name = "yc"
-    title = "Yin-Cook third-order estimator"
-    order = 3
-
-    adjust: bool = False
-
-    def kernel(self, m: SteinMoments) -> Matrix:
-        sums = detrended(m) if self.adjust else m.sums
-        return sums.kernel(self.order, adjust=self.adjust)
-
-    def strength(self, eigenvalues: Vector, m: SteinMoments) -> Vector:
-        return super().strength(eigenvalues, m) / response_variance(m, residual=self.adjust)
-
-    def evidence(self, m: SteinMoments) -> Evidence:
-        source, scale, features, _ = m.residual()
-        return Evidence(source, scale, features, self.orders, detrend=True, mixed=self.order == 3)
-
-    def notes(self, fit: Fit) -> list[str]:
-        return adjustment_notes(self, fit)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stein4(YinCook):
-    """Stein's lemma of order 4 on centred y. It needs many rows and nearly normal predictors.
-
-    Parameters
-    ----------
-    adjust
-        See `YinCook`.
-    """
-
-    name = "stein4"
-    title = "Fourth-order Stein estimator"
-    order = 4
-
-
-@dataclass(frozen=True, kw_only=True)
-class CF(Stein):
-    """Stein's lemma on exp(ity) (Zhu, Zhu and Wen 2010), which reaches the whole central space.
-
-    y enters through its normal scores, so outliers and monotone transforms of it do not matter.
-
-    Parameters
-    ----------
-    order
-        1 to 4.
-    adjust
-        Leave out the terms that pair a row with itself.
-    """
-
-    name = "cf"
-    title = "Characteristic function estimator"
-
-    order: int = 1
-    adjust: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("order", self.order, 1, 4)
-
-    def response(self, source: Source) -> Response:
-        return responses.waves(source)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Moment(CF):
-    """Stein's lemma on powers of y: the central k-th moment space (Yin and Cook 2002).
-
-    Parameters
-    ----------
-    k
-        The highest power, 1 to 8. The default, 2, finds directions in the mean and the variance.
-    order, adjust
-        See `CF`.
-    """
-
-    name = "moment"
-    title = "Central k-th moment estimator"
-
-    k: int = 2
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("k", self.k, 1, 8)
-
-    def response(self, source: Source) -> Response:
-        return responses.powers(source, self.k)
-
-    def evidence(self, m: SteinMoments) -> Evidence:
-        return super().evidence(m)._replace(damp=True)
 
 
 def stein_moments(fit: Fit) -> SteinMoments:
