@@ -1,0 +1,234 @@
+"""Sliced inverse regression that selects its variables, for any number of them."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from scipy.linalg import null_space, orth
+from scipy.special import ndtri
+
+from sdrformula.core.batch import Batch
+from sdrformula.core.fit import Estimate, Fit, Method, Support
+from sdrformula.core.limits import check_memory
+from sdrformula.core.scale import Centre
+from sdrformula.core.slicing import Slices, make_slices
+from sdrformula.core.source import Source
+from sdrformula.core.types import Codes, Matrix, Vector
+from sdrformula.errors import DataError, SDRError
+from sdrformula.methods.options import check_options
+from sdrformula.methods.responses import midranks
+from sdrformula.methods.sparse_lasso import Direction, Folds, find_direction
+
+FOLDS = 5
+SLICES = 5
+MOST_NAMED = 30  # selected columns in the summary's note
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SparseEstimate(Estimate):
+    """Directions in the selected columns alone.
+
+    Cross-validation found the first `dimension`. SIR on the same columns gives the rest, up to the
+    `rank`, and past that they are all zeros.
+    """
+
+    dimension: int
+    directions: Matrix  # (columns, rank)
+
+    @property
+    def selected(self) -> Codes:
+        """The positions of the selected columns."""
+        return np.flatnonzero(self.directions.any(axis=1))
+
+    def basis(self, d: int) -> Matrix:
+        return np.pad(self.directions[:, :d], ((0, 0), (0, max(d - self.rank, 0))))
+
+
+@dataclass(frozen=True, kw_only=True)
+class SparseSIR(Method):
+    """SIR with variable selection, which also works with more predictors than rows.
+
+    A SIR direction is the regression on x of the best-predicted score of the response. Here that
+    regression is a reweighted lasso, tuned by cross-validation, and directions are added for as
+    long as they predict held-out rows. Like SIR, it misses a direction along which y is symmetric.
+
+    Parameters
+    ----------
+    nslices
+        The score of a numeric response is continuous, and linear in its normal scores within each
+        of this many slices (default 5). Classes each have a score of their own.
+
+    Examples
+    --------
+    >>> from sdrformula import SDR
+    >>> rng = np.random.default_rng(0)
+    >>> x = rng.normal(size=(150, 600))
+    >>> y = np.exp(x[:, 0] - x[:, 9]) + 0.3 * rng.normal(size=150)
+    >>> SDR(y, x, method="sparse").fit().selected
+    ['x1', 'x10']
+    """
+
+    name = "sparse"
+    title = "Sparse sliced inverse regression"
+    support: ClassVar[Support] = Support(labels=True)
+
+    nslices: int | None = None
+
+    def __post_init__(self) -> None:
+        check_options(self)
+        if isinstance(self.nslices, tuple):
+            raise SDRError(f'method="sparse" takes one number for nslices, not {self.nslices}.')
+
+    def fit(self, source: Source, numdir: int) -> SparseEstimate:
+        rows = source.rows('method="sparse"')
+        n, p = rows.x.shape
+        default = min(SLICES, max(2, n // FOLDS))
+        slices = make_slices(rows, source.schema, self.nslices, default, "even")
+        width = p + slices.count
+        copies = (FOLDS + 1) * min(n, 3 * width) * width
+        remedy = "Screen out some predictors first, or use a sample of the rows."
+        check_memory(f"Cross-validating {n:,} rows of {p:,} columns", n * width + copies, remedy)
+
+        features, trend = _features(source, slices)
+        order, fold = _split(rows, ordered=trend is not None)
+        z, centre, spread = _standardize(rows.x[order])
+        folds = Folds(z, features[order], fold)
+        found = _search(folds, trend, numdir)
+        slopes = _complete(folds, found)
+        directions = np.zeros((p, slopes.shape[1]))
+        directions[centre.kept] = slopes / spread[:, None]
+        return SparseEstimate(
+            scale=centre,
+            rank=slopes.shape[1],
+            slices=slices,
+            dimension=len(found),
+            directions=directions,
+        )
+
+    def notes(self, fit: Fit) -> list[str]:
+        estimate = fit.estimate
+        assert isinstance(estimate, SparseEstimate)
+        names = [fit.source.schema.columns[j] for j in estimate.selected]
+        if not names:
+            return ["No predictor was selected: none predicts the response on held-out rows."]
+        listed = ", ".join(names[:MOST_NAMED]) + ", ..." * (len(names) > MOST_NAMED)
+        notes = [f"Selected {len(names)} of {estimate.scale.p} predictors: {listed}."]
+        if estimate.dimension < min(fit.numdir, estimate.rank):
+            leading = "direction" if estimate.dimension == 1 else f"{estimate.dimension} directions"
+            notes.append(
+                f"Only the first {leading} predicted held-out rows. The others are SIR's on the "
+                "selected predictors."
+            )
+        return [*notes, "The usual tests do not hold after selection, so none is given."]
+
+
+def _features(source: Source, slices: Slices) -> tuple[Matrix, Vector | None]:
+    """Functions of y with covariance I, and their mixture that rises with y if y has an order."""
+    response, n = source.schema.responses[0], source.n
+    classes = source.head().labels is not None or (response.levels and not response.ordered)
+    if classes:
+        raw = np.eye(slices.count)[slices.codes]
+    else:
+        knots = ndtri(slices.sizes[:-1].cumsum() / n)
+        scores = ndtri(midranks(source))[:, None]
+        raw = np.hstack([scores, np.maximum(scores - knots, 0)])
+    raw -= raw.mean(axis=0)
+    features: Matrix = orth(raw, rcond=1e-9) * np.sqrt(n)
+    trend = raw[:, 0] @ features
+    return features, None if classes else trend / np.linalg.norm(trend)
+
+
+def _split(rows: Batch, ordered: bool) -> tuple[Codes, Codes]:
+    """An order of the rows that depends only on their values, and the fold of each in that order.
+
+    Folds take turns along y, so each spans its range. Copies of a row stay together.
+    """
+    y = rows.y[:, 0] if rows.labels is None else rows.labels
+    order = np.argsort(y, kind="stable")
+    tied = y[order][1:] == y[order][:-1]  # with the row before
+    opens = np.append(True, ~tied)
+    for column in rows.x.T:
+        if not tied.any():
+            break
+        unsettled = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
+        run = np.append(0, np.cumsum(~tied))[unsettled]
+        order[unsettled] = order[unsettled][np.lexsort((column[order[unsettled]], run))]
+        tied &= np.diff(column[order]) == 0
+    rank = np.append(0, np.cumsum(~tied))
+    if not ordered:  # each class starts afresh, so that the classes' names do not matter
+        rank -= np.maximum.accumulate(rank * opens)
+    if rank.max() < FOLDS - 1 or rows.n < 2 * FOLDS:
+        raise DataError(
+            f'method="sparse" cross-validates over {FOLDS} folds, so it needs {2 * FOLDS} rows, '
+            f"with {FOLDS} different ones{'' if ordered else ' in some class'}."
+        )
+    return order, rank % FOLDS
+
+
+def _standardize(x: Matrix) -> tuple[Matrix, Centre, Vector]:
+    """The columns that vary, at mean 0 and variance 1; and their spreads. Overwrites `x`."""
+    low, high = x.min(axis=0), x.max(axis=0)
+    size = np.maximum(np.maximum(-low, high), 1e-300)
+    kept = np.flatnonzero(high / size - low / size > 1e-14)
+    if not len(kept):
+        raise DataError("Every predictor is constant, so there is nothing to reduce.")
+    size = 2.0 ** np.floor(np.log2(size))  # dividing by this is exact, and stops any overflow
+    x /= size
+    mean = x.mean(axis=0)
+    x -= mean
+    z = x if len(kept) == len(mean) else x[:, kept]
+    spread = np.sqrt(np.einsum("ij,ij->j", z, z) / len(z))
+    z /= spread
+    return z, Centre(mean * size, kept), spread * size[kept]
+
+
+def _search(folds: Folds, trend: Vector | None, most: int) -> list[Direction]:
+    """Add directions with uncorrelated scores until one fails; the best predicted come first."""
+    free = np.eye(folds.features.shape[1])
+    found: list[Direction] = []
+    while len(found) < min(most, len(free)):
+        direction = None
+        if trend is not None and not found:
+            direction = find_direction(folds, [trend] * len(folds.cross), free)
+        if direction is None:
+            starts = [_promising_score(free @ cross) for cross in folds.cross]
+            direction = find_direction(folds, starts, free)
+        if direction is None:
+            break
+        found.append(direction)
+        score = free @ folds.cross[-1] @ direction.slopes
+        free -= np.outer(score, score) / (score @ score)
+    return sorted(found, key=lambda direction: direction.error)
+
+
+def _promising_score(cross: Matrix) -> Vector:
+    """The score that covaries most with the few columns that covary most with any score."""
+    strength = np.linalg.norm(cross, axis=0)
+    top = np.argsort(-strength, kind="stable")[:5]
+    score: Vector = np.linalg.svd(cross[:, top] * strength[top], full_matrices=False).U[:, 0]
+    return score
+
+
+def _complete(folds: Folds, found: list[Direction]) -> Matrix:
+    """The directions found, then SIR's others on the same columns; all with uncorrelated scores."""
+    if not found:
+        return np.zeros((folds.z.shape[1], 0))
+    slopes = np.column_stack([direction.slopes for direction in found])
+    used = np.flatnonzero(slopes.any(axis=1))
+    z, features = folds.training(-1, used)
+    left, values, right = np.linalg.svd(z, full_matrices=False)
+    keep = values > 1e-7 * values[0]
+    whiten, left = right[keep].T / values[keep], left[:, keep]
+    # Gram-Schmidt on the scores, which leaves each direction the zeros of those before it.
+    basis: list[Vector] = []
+    for slope in slopes[used].T:
+        for earlier in basis:
+            slope = slope - (z @ slope) @ (z @ earlier) * earlier
+        if (length := np.linalg.norm(z @ slope)) > 1e-7:
+            basis.append(slope / length)
+    rest = null_space((z @ np.array(basis).T).T @ left)
+    turn = np.linalg.svd(rest.T @ left.T @ features, full_matrices=False).U
+    columns = np.hstack([np.array(basis).T, whiten @ rest @ turn])[:, : features.shape[1]]
+    directions = np.zeros((len(slopes), columns.shape[1]))
+    directions[used] = columns
+    return directions
