@@ -152,6 +152,11 @@ def test_unusable_responses():
         sdr("y ~ .", DATA.assign(y=np.resize([0.3, 0.1 + 0.2], 300)))
     with pytest.raises(UnsupportedError, match="needs a response"):
         sdr("~ x1 + x2", DATA)
+    with pytest.raises(DataError, match="Rescale"):
+        sdr("y ~ .", DATA.assign(y=1e170 * DATA.y), "phd")
+    assert_allclose(sdr("y ~ .", DATA.assign(y=1e170 * DATA.y)).r2_ols, sdr("y ~ .", DATA).r2_ols)
+    with pytest.raises(DataError, match="slices hold one row"):
+        sdr("y ~ .", DATA[:12], "save")
     with pytest.raises(DataError, match="exact linear function"):
         sdr("y ~ .", DATA.assign(y=DATA.x1 - DATA.x2), "phd")
     with pytest.raises(DataError, match="two values"):

@@ -18,7 +18,7 @@ def r2_ols(fit: Fit, basis: Matrix) -> Matrix:
     rows, responses = source.outcomes(), source.schema.responses
     if source.n <= len(centre) or not responses:
         return np.full((len(responses), d), np.nan)
-    origin = rows.y.mean(axis=0)
+    origin, unit = rows.y.mean(axis=0), np.ptp(rows.y, axis=0)
     shares = [
         np.bincount(y.astype(np.intp), rows.weights) if r.levels and not r.ordered else None
         for y, r in zip(rows.y.T, responses, strict=True)
@@ -26,8 +26,10 @@ def r2_ols(fit: Fit, basis: Matrix) -> Matrix:
 
     def features(block: Batch) -> Matrix:
         columns = [
-            y[:, None] - middle if share is None else (y[:, None] == range(len(share))) / share**0.5
-            for y, middle, share in zip(block.y.T, origin, shares, strict=True)
+            y[:, None] if share is None else (codes[:, None] == range(len(share))) / share**0.5
+            for y, codes, share in zip(
+                ((block.y - origin) / unit).T, block.y.T, shares, strict=True
+            )
         ]
         return np.hstack([(block.x - centre) @ basis, *columns])
 

@@ -16,7 +16,7 @@ from sdrformula.core.source import Source
 from sdrformula.core.spectrum import eigen
 from sdrformula.core.standardize import check_enough_rows, standardize
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.errors import UnsupportedError
+from sdrformula.errors import DataError, UnsupportedError
 from sdrformula.methods.options import check_options
 
 
@@ -144,6 +144,11 @@ class SlicedMethod(KernelMethod):
                 break
             slices, p = recut, scale.p
 
+        if self.order > 1 and 2 * np.count_nonzero(slices.sizes == 1) > slices.count:
+            raise DataError(
+                f"Most of the {slices.count} slices hold one row, which has no variance to compare. "
+                'Ask for fewer with nslices=, merge rare classes, or use method="sir".'
+            )
         rank = slices.contrasts if self.order == 1 else scale.p
         if thin:
             return Measured(scale, slice_rows(sliced, scale, moments), rank, slices)

@@ -16,6 +16,7 @@ from sdrformula.core.scale import Scale
 from sdrformula.core.source import MemorySource, Source
 from sdrformula.core.stein import Features
 from sdrformula.core.types import Matrix, Vector
+from sdrformula.errors import DataError
 
 # A fixed grid for t ~ N(0, 1); the negative half would only repeat these.
 FREQUENCIES = ndtri(0.5 + (np.arange(1, 9) - 0.5) / 16)
@@ -33,6 +34,11 @@ def centred(source: Source) -> Response:
     """y − ȳ, which leads to the central mean space."""
     rows = source.outcomes()
     y = rows.y - mean(rows.y[:, 0], rows.weights).flat[0]
+    if not 1e-120 < np.vdot(y, y) / source.n < 1e120:  # the tests take fourth powers
+        raise DataError(
+            f"The response {source.schema.responses[0].name!r} is too large or too small to raise "
+            "to powers. Rescale it to within 1e-60 and 1e60, which leaves the directions unchanged."
+        )
     return Response(source.with_outcomes(rows._replace(y=y)), attrgetter("y"), 1)
 
 
