@@ -40,6 +40,7 @@ class Sample(NamedTuple):
     x: np.ndarray
     y: np.ndarray
     basis: np.ndarray
+    classes: bool = False
 
 
 class Model(NamedTuple):
@@ -59,7 +60,7 @@ class Model(NamedTuple):
         basis = np.linalg.qr(rng.standard_normal((self.p, self.d)))[0]
         u = sqrt(self.n) * np.linalg.qr((x - x.mean(axis=0)) @ basis)[0].T
         y = self.respond(u, rng.standard_normal(self.n), rng)
-        return Sample(x, np.asarray(y, float), basis)
+        return Sample(x, np.asarray(y, float), basis, self.classes)
 
 
 def contaminated(u, e, rng):

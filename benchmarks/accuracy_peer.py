@@ -2,16 +2,12 @@
 
 import hashlib
 import json
-import shutil
 import subprocess
 import tempfile
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-
-VARIANTS = ("meanOPG", "meanMAVE", "CSOPG", "CSMAVE")
 
 SCRIPT = """
 args <- commandArgs(TRUE)
@@ -36,17 +32,11 @@ class PeerFit(NamedTuple):
     seconds_choosing: float
 
 
-@cache
-def installed() -> bool:
-    check = ["Rscript", "-e", "library(MAVE); library(jsonlite)"]
-    return (
-        bool(shutil.which("Rscript")) and not subprocess.run(check, capture_output=True).returncode
-    )
-
-
 def run(x: np.ndarray, y: np.ndarray, variant: str, store: Path | None = None) -> PeerFit:
     """Fit one variant. R is slow, so its answers are kept in the folder `store`, if given."""
     rows = np.c_[y, x]
+    if store:
+        store.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         digest = hashlib.sha256(rows.astype(np.float32).tobytes()).hexdigest()[:16]
         answer = (store or Path(scratch)) / f"{variant}-{digest}.json"

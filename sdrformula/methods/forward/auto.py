@@ -12,7 +12,7 @@ from sdrformula.methods.forward.estimate import ForwardEstimate
 from sdrformula.methods.forward.forms import rival_models
 from sdrformula.methods.forward.local import DESCENT_ANCHORS, check_size
 from sdrformula.methods.forward.refine import absorb
-from sdrformula.methods.forward.rows import Rows, ordered_rows, spaced
+from sdrformula.methods.forward.rows import Rows, balanced_parts, ordered_rows
 from sdrformula.methods.forward.search import Search
 from sdrformula.methods.forward.starts import rough_bases
 from sdrformula.methods.forward.state import Model
@@ -48,21 +48,19 @@ class Auto(Method):
         p = len(source.schema.columns)
         check_size(self.name, source.n // _fold_count(source.n), p, DESCENT_ANCHORS)
         scale, rows, scores = ordered_rows(source, self.name)
-        if (kept := _informative(rows.y[:, 0])) is not None:
-            rows, scores = rows.take(kept), scores[kept]
-        response, folds = source.schema.responses[0], _fold_count(len(scores))
+        response = source.schema.responses[0]
         rivals = rival_models(response, rows.y[:, 0])
         models = {model: Rows(rows.z, y) for model, y in rivals.items()}
-        first = slice(None, None, folds)
+        folds = _folds(rows.y[:, 0], max(y.shape[1] for y in rivals.values()))
         search = Search(
-            {model: data.take(first) for model, data in models.items()},
-            rough_bases(rows.take(first), scores[first], response),
+            {model: data.take(folds[0]) for model, data in models.items()},
+            rough_bases(rows.take(folds[0]), scores[folds[0]], response),
         )
         d = search.choose(min(numdir, scale.p))
         notes = _describe(search, d, numdir)
-        if folds > 1:
+        if search.n < source.n:
             notes.append(
-                f"These choices were made on {search.n:,} rows. The directions use {len(scores):,}."
+                f"These choices were made on {search.n:,} rows. The directions use every row."
             )
         return ForwardEstimate(
             scale=scale,
@@ -80,7 +78,9 @@ class Auto(Method):
 class _Solver:
     """Bases from the search, brought up to date with the rows that it did not see."""
 
-    def __init__(self, search: Search, models: dict[Model, Rows], folds: int, d: int) -> None:
+    def __init__(
+        self, search: Search, models: dict[Model, Rows], folds: list[Codes], d: int
+    ) -> None:
         self.search, self.models, self.folds, self.d = search, models, folds, d
         self.chosen = self._afresh(d) if d else np.empty((search.p, 0))
 
@@ -96,31 +96,23 @@ class _Solver:
     def _afresh(self, k: int) -> Matrix:
         found = self.search.solution(k)
         # Far past the chosen dimension there is only noise to refine.
-        if self.folds == 1 or k > self.d + 1 or k == self.search.p:
+        if len(self.folds) == 1 or k > self.d + 1 or k == self.search.p:
             return found.ranked
-        rows = self.models[found.model]
-        folds = (rows.take(slice(j, None, self.folds)) for j in range(self.folds))
+        folds = map(self.models[found.model].take, self.folds)
         return absorb(found.model, found.basis, found.curves, folds) @ found.ranking
+
+
+def _folds(y: Vector, columns: int) -> list[Codes]:
+    """The rows in folds, of which the search sees the first. Many classes need small folds."""
+    folds = []
+    for part in balanced_parts(y, SEARCH_ROWS):
+        count = max(_fold_count(len(part)), len(part) * columns // 100_000)
+        folds += [part[j::count] for j in range(count)]
+    return folds
 
 
 def _fold_count(n: int) -> int:
     return max(1, int((n / SEARCH_ROWS) ** 0.75))
-
-
-def _informative(y: Vector) -> Codes | None:
-    """Rows to keep if nearly all share one response: all the rest, and 20 of those for each.
-
-    A fold would otherwise hold too few of the rest. Choosing rows by y leaves the subspace as it
-    is, and those left out hold about 5% of the information.
-    """
-    if _fold_count(len(y)) == 1:
-        return None
-    common = np.flatnonzero(usual := y == np.median(y))
-    wanted = max(20 * (len(y) - len(common)), SEARCH_ROWS)
-    if len(common) <= wanted:
-        return None
-    usual[common[spaced(len(common), wanted)]] = False
-    return np.flatnonzero(~usual)
 
 
 def _describe(search: Search, d: int, numdir: int) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, gammaln, logit
 
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.methods.forward.smoother import Curve, smooth
+from sdrformula.methods.forward.smoother import Curve, Smooth, smooth
 from sdrformula.methods.forward.state import Model, Part, State
 
 SIZES = np.array([0.1, 0.25, 0.5, 1, 2, 4, 10, 30, 1000])  # variance = μ + μ²/size
@@ -28,10 +28,9 @@ class Logistic(Model):
             overall = _overall(member)
             log_odds = last[j].fitted if last else logit(overall)
             chance = expit(log_odds)
-            # The floor keeps separated classes from sending the targets to infinity.
+            # The floor keeps separated classes from sending the log odds to infinity.
             weights = np.maximum(chance * (1 - chance), 0.04 * overall * (1 - overall))
-            target = log_odds + (member - chance) / weights
-            fit, curve = smooth(u, target, weights, last[j] if last else None)
+            fit, curve = _step(u, log_odds, member - chance, weights, last[j] if last else None)
             evidence += _bernoulli(member, fit.fitted) - fit.cost
             parts.append(Part("log odds", fit))
             curves.append(curve)
@@ -53,12 +52,21 @@ class Counts(Model):
             size = _negative_binomial(counts, mean)[1]
         else:
             mean, size = (counts + _overall(counts)) / 2, 4.0
-        target, weights = np.log(mean) + counts / mean - 1, mean * size / (mean + size)
-        fit, curve = smooth(u, target, weights, last[0] if last else None)
+        weights = mean * size / (mean + size)
+        scores = weights * (counts / mean - 1)
+        fit, curve = _step(u, np.log(mean), scores, weights, last[0] if last else None)
         likelihood, size = _negative_binomial(counts, _bounded_exp(fit.fitted))
         law = "Poisson" if size > 10 else "negative binomial"
         account = f"The response is modelled as {law} counts. The mean carries the structure."
         return State(likelihood - fit.cost, [Part("mean", fit)], [curve], account)
+
+
+def _step(
+    u: Matrix, fitted: Vector, scores: Vector, weights: Vector, last: Curve | None
+) -> tuple[Smooth, Curve]:
+    """A scoring step that moves no target by more than 4: rare events make it overshoot."""
+    weights = np.maximum(weights, np.abs(scores) / 4)
+    return smooth(u, fitted + scores / weights, weights, last)
 
 
 def _overall(values: Vector) -> Vector:

@@ -17,7 +17,7 @@ COMMON = 0.15  # the share of the rows at one value that calls for a hurdle
 
 
 def rival_models(response: Response, y: Vector) -> dict[Model, Matrix]:
-    """The models to compare. Their likelihoods are all of the same event, so evidence can decide."""
+    """The models to compare. Their likelihoods are of the same event, so evidence can decide."""
     if is_classes(response, y):
         members = indicators(y)
         return {Logistic(): members[:, 1:] if members.shape[1] == 2 else members}

@@ -13,7 +13,7 @@ from sdrformula.errors import check_choice
 from sdrformula.methods.forward import local
 from sdrformula.methods.forward.estimate import ForwardEstimate
 from sdrformula.methods.forward.features import central_features, mean_features
-from sdrformula.methods.forward.rows import Rows, ordered_rows
+from sdrformula.methods.forward.rows import Rows, balanced_parts, ordered_rows
 
 START_ROWS = 5000
 # Neighbourhood sizes to try, as multiples of the usual. Directions suffer more from small ones than
@@ -59,9 +59,9 @@ class OPG(Method):
             rows = Rows(z, mean_features(source.schema.responses, y))
         else:
             rows = Rows(z, central_features(source.schema.responses, y, scores))
-        starts = local.descend(rows.thinned(START_ROWS))
-        solve = partial(self._solve, rows, starts)
-        return ForwardEstimate(scale=scale, rank=len(starts), solve=solve)
+        sample = rows.take(balanced_parts(y[:, 0], START_ROWS // 2)[0]).thinned(START_ROWS)
+        solve = partial(self._solve, rows, sample, local.descend(sample))
+        return ForwardEstimate(scale=scale, rank=scale.p, solve=solve)
 
     def notes(self, fit: Fit) -> list[str]:
         target = "mean" if self.space == "mean" else "whole distribution"
@@ -70,9 +70,9 @@ class OPG(Method):
     def _step(self, near: local.Neighbourhoods, basis: Matrix) -> Matrix:
         return local.gradient_axes(near)[:, : basis.shape[1]]
 
-    def _solve(self, rows: Rows, starts: list[Matrix], d: int) -> Matrix:
+    def _solve(self, rows: Rows, sample: Rows, starts: list[Matrix], d: int) -> Matrix:
         """Settle the start and the bandwidth on a sample, and then iterate on all the rows."""
-        basis, sample, n = starts[d - 1], rows.thinned(START_ROWS), len(rows.z)
+        basis, n = starts[d - 1], len(rows.z)
         usual, anchors = local.usual_size(sample), _anchors(n)
         for _ in range(2):
             basis = local.gradient_axes(local.neighbourhoods(sample, basis, 200, usual))[:, :d]

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 from sdrformula.core.scale import Scale
 from sdrformula.core.source import Source
 from sdrformula.core.standardize import standardize
-from sdrformula.core.types import Codes, Matrix
+from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError
 from sdrformula.methods.responses import midranks
 
@@ -55,6 +55,21 @@ def spaced(n: int, most: int) -> Codes:
     """At most `most` positions below n, at even steps."""
     count = min(n, most)
     return (2 * np.arange(count) + 1) * n // (2 * count)
+
+
+def balanced_parts(y: Vector, least: int) -> list[Codes]:
+    """Sets of rows to sample from: one set of all, unless nearly all rows share one response.
+
+    A sample would then hold too few of the others. So each set has all of those, and its own share
+    of the common rows: 20 to 40 times as many, and at least `least`. Choosing rows by y leaves the
+    central subspace as it is.
+    """
+    usual = y == np.median(y)
+    common, others = np.flatnonzero(usual), np.flatnonzero(~usual)
+    count = len(common) // max(20 * len(others), least)
+    if count < 2:
+        return [np.arange(len(y))]
+    return [np.sort(np.concatenate([common[j::count], others])) for j in range(count)]
 
 
 def _check_classes(response: str, count: int, name: str) -> None:

@@ -49,13 +49,14 @@ def scales(y: Vector) -> dict[str, Matrix]:
     for share in (0.01, 0.1, 0.4):
         low, high = (gap + _typical(gap, share) for gap in (y - y.min(), y.max() - y))
         width = _typical(np.abs(y), 2 * share)
-        for kind, values, slope in (
-            ("a log scale", np.log(low), 1 / low),
-            ("a reflected log scale", -np.log(high), 1 / high),
-            ("a logit scale", np.log(low / high), 1 / low + 1 / high),
-            ("an arcsinh scale", np.arcsinh(y / width), 1 / np.hypot(y, width)),
+        # The last two can mimic a log, which is easier to read, so they have a handicap.
+        for kind, values, slope, handicap in (
+            ("a log scale", np.log(low), 1 / low, 0),
+            ("a reflected log scale", -np.log(high), 1 / high, 0),
+            ("a logit scale", np.log(low / high), 1 / low + 1 / high, 0.03),
+            ("an arcsinh scale", np.arcsinh(y / width), 1 / np.hypot(y, width), 0.03),
         ):
-            if (score := normality(candidate := scaled(values, slope))) > needed:
+            if (score := normality(candidate := scaled(values, slope)) - handicap) > needed:
                 name, best, needed = kind, candidate, score
     chosen = {OWN: own} | ({name: best} if name else {})
     return {name: np.column_stack(columns) for name, columns in chosen.items()}
