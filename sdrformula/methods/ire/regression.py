@@ -6,11 +6,11 @@ between the slices, so that both have covariance I. Without groups there is one,
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import in_strips
@@ -174,12 +174,10 @@ def contrast_counts(slices: Slices) -> Codes:
 
 def _invert(gamma: Matrix) -> tuple[Matrix, bool]:
     """The inverse of a covariance matrix, and whether any of its variances had to be filled in."""
-    factor, failed = lapack.dpotrf(gamma)
-    if not failed:
-        half = lapack.dtrtri(factor, overwrite_c=1)[0]
-        inverse = half @ half.T
-        if inverse.trace() < 1 / NO_VARIANCE:
-            return inverse, False
+    with suppress(np.linalg.LinAlgError), np.errstate(over="ignore"):
+        inverse = np.linalg.inv(gamma)
+        if np.linalg.norm(inverse) < 1 / NO_VARIANCE:
+            return np.asarray(inverse + inverse.T, dtype=float) / 2, False
     values, vectors = np.linalg.eigh(gamma)
     empty = values < NO_VARIANCE
     return (vectors / np.where(empty, 1.0, values)) @ vectors.T, bool(empty.any())

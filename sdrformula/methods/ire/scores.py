@@ -28,7 +28,7 @@ class Score(NamedTuple):
     response: Tensor
     tested: Tensor
     controls: Tensor
-    share: float = 1.0  # of the level, in a test that has several scores
+    share: float = 1.0  # of the level, relative to the other scores of its test
 
 
 def dimension_score(regression: SliceRegression, basis: Matrix) -> Score:
