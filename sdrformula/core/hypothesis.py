@@ -47,7 +47,7 @@ class Test:
 @runtime_checkable
 class TestsDimension(Protocol):
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
-        """Tests of dimension m against more than m, for m = 0, …, count − 1 < the rank."""
+        """Tests of dimension m against more than m, for m = 0, …, count − 1 at least."""
 
 
 @runtime_checkable

@@ -28,4 +28,4 @@ def suggest_dimension(fit: Fit, tests: Callable[[], pd.DataFrame] | None = None)
     except (UnsupportedError, TooLargeError):
         errors = cross_validated_error(fit, range(min(fit.numdir, fit.estimate.rank) + 1))
         return Suggestion(int(np.argmin(errors.mean(axis=0))), "cv")
-    return Suggestion(first_not_rejected(table["pvalue"].tolist()), "test")
+    return Suggestion(min(first_not_rejected(table["pvalue"].tolist()), fit.numdir), "test")

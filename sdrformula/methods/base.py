@@ -146,7 +146,7 @@ class SlicedMethod(KernelMethod):
 
         if self.order > 1 and 2 * np.count_nonzero(slices.sizes == 1) > slices.count:
             raise DataError(
-                f"Most of the {slices.count} slices hold one row, which has no variance to compare. "
+                f"Most of the {slices.count} slices hold one row, which has no variance. "
                 'Ask for fewer with nslices=, merge rare classes, or use method="sir".'
             )
         rank = slices.contrasts if self.order == 1 else scale.p
