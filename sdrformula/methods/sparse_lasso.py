@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
 from sdrformula.core.types import Codes, Matrix, Vector
 
@@ -88,7 +89,9 @@ def find_direction(folds: Folds, scores: list[Vector], free: Matrix) -> Directio
                 for old, new in zip(scores, moved, strict=True)
             ]
     both = [np.hstack([path, _refit(folds, k, scores[k], path)]) for k, path in enumerate(paths)]
-    return _choose(folds, scores, both)
+    if (direction := _choose(folds, scores, both)) is None:
+        return None
+    return direction._replace(slopes=_with_clear_columns(folds, scores[-1], direction.slopes))
 
 
 def _tuned_paths(
@@ -156,3 +159,25 @@ def _choose(folds: Folds, scores: list[Vector], slopes: list[Matrix]) -> Directi
         return None
     chosen = min(near, key=lambda j: (size[j], error[j]))
     return Direction(slopes[-1][:, chosen], error[chosen] / error[0])
+
+
+def _with_clear_columns(folds: Folds, score: Vector, slopes: Vector) -> Vector:
+    """Add, one by one, columns whose t statistic passes Bonferroni's bound at 5%, and refit.
+
+    Cross-validation is too coarse to notice one weak column beside several strong ones.
+    """
+    z, features = folds.training(-1)
+    used = np.flatnonzero(slopes)
+    while len(used) < min(len(slopes), folds.n // 4):
+        basis = np.linalg.qr(z[:, used]).Q
+        residual = features @ score - basis @ (basis.T @ features @ score)
+        # Each column's squared length beyond those in use, and what adding it would explain.
+        beyond = len(z) - ((basis.T @ z) ** 2).sum(axis=0)
+        gain = (residual @ z) ** 2 / np.where(beyond > 1e-8 * len(z), beyond, np.inf)
+        best, df = gain.argmax(), folds.n - len(used) - len(score) - 1
+        variance = max(residual @ residual - gain[best], 1e-12) / max(df, 1)
+        if not gain[best] > variance * stdtrit(df, 0.025 / len(slopes)) ** 2:
+            break
+        used = np.append(used, best)
+        slopes = _refit(folds, -1, score, np.isin(range(len(slopes)), used)[:, None] * 1.0)[:, 0]
+    return slopes
