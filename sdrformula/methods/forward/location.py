@@ -12,6 +12,7 @@ from sdrformula.methods.forward.student import Student, fit_student
 from sdrformula.methods.forward.transforms import Scaled
 
 ENTRY = 4.0  # the evidence that spread or shape must add before it is let vary
+DETAIL = 0.5  # the data say less about those than about the mean, so they get fewer centres
 
 
 @dataclass(frozen=True)
@@ -86,12 +87,14 @@ def _smooth_spread(
 ) -> tuple[Smooth, Curve]:
     """A Fisher scoring step for log σ²(u). The first fit is to the log squares themselves."""
     if last is None:
-        return smooth(u, np.log(squares + 0.1 * np.median(squares)), np.full(len(u), 0.3), None)
+        return smooth(
+            u, np.log(squares + 0.1 * np.median(squares)), np.full(len(u), 0.3), None, detail=DETAIL
+        )
     law = fit_student(squares, last.fitted)
     information = law.df / (2 * law.df + 6)
     step = (law.weights(squares) * squares - 1) / (2 * information)
     target = np.log(law.variance) + np.minimum(step, 6)
-    return smooth(u, target, information * (1 - mean.leverage), last)
+    return smooth(u, target, information * (1 - mean.leverage), last, detail=DETAIL)
 
 
 def _smooth_shapes(u: Matrix, e: Vector, df: float) -> list[Smooth]:
@@ -104,6 +107,6 @@ def _smooth_shapes(u: Matrix, e: Vector, df: float) -> list[Smooth]:
     known = np.column_stack([np.ones(len(e)), pull, e * pull])
     waves = np.column_stack([np.sin(2 * e), np.cos(2 * e)])
     waves -= known @ np.linalg.lstsq(known, waves)[0]
-    design = Design(u, np.ones(len(u)), 0.5 * np.eye(u.shape[1]))
+    design = Design(u, np.ones(len(u)), 0.5 * np.eye(u.shape[1]), DETAIL)
     fits = [Smooth(design, wave, np.full(len(e), 1e-3)) for wave in waves.T]
     return [fit for fit in fits if fit.evidence > ENTRY]

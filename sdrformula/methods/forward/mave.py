@@ -17,8 +17,8 @@ from sdrformula.methods.forward.rows import Rows, balanced_parts, ordered_rows
 
 START_ROWS = 5000
 # Neighbourhood sizes to try, as multiples of the usual. Directions suffer more from small ones than
-# predictions do, so a smaller one must predict clearly better to be chosen.
-MULTIPLES, HANDICAPS = np.array([0.5, 1, 2, 4]), np.array([1.08, 1, 0.995, 0.99])
+# predictions do, so a smaller one must predict better by a margin to be chosen.
+MULTIPLES, HANDICAPS = np.array([0.5, 1, 2, 4]), np.array([1.02, 1, 0.998, 0.996])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +76,7 @@ class OPG(Method):
         usual, anchors = local.usual_size(sample), _anchors(n)
         for _ in range(2):
             basis = local.gradient_axes(local.neighbourhoods(sample, basis, 200, usual))[:, :d]
-        errors = [local.prediction_error(sample, basis, 400, usual * k) for k in MULTIPLES]
+        errors = [local.prediction_error(sample, basis, 1500, usual * k) for k in MULTIPLES]
         multiple = self._widening * MULTIPLES[np.argmin(HANDICAPS * errors)]
         # Every row should be near several anchors, or it would go unused.
         size = max(multiple * local.usual_size(rows), 12 * n / anchors)

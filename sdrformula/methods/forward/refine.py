@@ -12,7 +12,7 @@ from sdrformula.methods.forward.smoother import Curve
 from sdrformula.methods.forward.state import Model, State
 
 DAMPING = 20.0  # added to the information, so that no step runs far along a flat direction
-SETTLED = 0.1  # a gain in evidence too small to matter
+SETTLED = 0.2  # a gain in evidence too small to matter
 
 
 class Trial(NamedTuple):

@@ -34,17 +34,21 @@ class Features(NamedTuple):
         return kernels, np.hstack([kernels @ self.mix, u])
 
 
-def choose_features(u: Matrix, metric: Matrix) -> Features:
-    """Take as centres the rows that a pivoted Cholesky factorisation finds most informative."""
+def choose_features(u: Matrix, metric: Matrix, detail: float) -> Features:
+    """Take as centres the rows that a pivoted Cholesky factorisation finds most informative.
+
+    `detail` scales their number, which grows as √n.
+    """
     n, d = u.shape
+    most = max(20, int(detail * min(3.5 * np.sqrt(n), MOST_CENTRES)))
     radius = np.vecdot(u, u)
     # Outlying rows say most about the directions, so the fit must be able to reach them.
-    offered = np.union1d(spaced(n, min(60 * d, 160)), np.argsort(radius)[-12 * d :])
+    offered = np.union1d(spaced(n, min(60 * d, 2 * most, 160)), np.argsort(radius)[-12 * d :])
     points = u[offered] @ metric
     preference = 1 / (1 + radius[offered] / 8)  # without it the first pivots would be ties
     gram = gaussian(points, points) * np.outer(preference, preference)
     factor, pivots, rank, _ = lapack.dpstrf(gram, tol=1e-10, lower=1)
-    m = min(rank, max(20, int(3.5 * np.sqrt(n))), MOST_CENTRES)
+    m = min(rank, most)
     chosen = pivots[:m] - 1
     inverse = lapack.dtrtri(np.tril(factor[:m, :m]), lower=1)[0]
     return Features(metric, points[chosen], (inverse * preference[chosen]).T)
@@ -53,9 +57,9 @@ def choose_features(u: Matrix, metric: Matrix) -> Features:
 class Design:
     """Features at the rows, centred and turned so that their weighted Gram matrix is diagonal."""
 
-    def __init__(self, u: Matrix, weights: Vector, metric: Matrix) -> None:
+    def __init__(self, u: Matrix, weights: Vector, metric: Matrix, detail: float = 1.0) -> None:
         self.u, self.weights, self.total = u, weights, weights.sum()
-        self.features = choose_features(u, metric)
+        self.features = choose_features(u, metric, detail)
         self.kernels, self.columns = self.features.at(u)
         self.centre = weights @ self.columns / self.total
         self.columns -= self.centre
@@ -174,7 +178,12 @@ class Smooth:
 
 
 def smooth(
-    u: Matrix, target: Vector, weights: Vector, last: Curve | None, blur: Vector | None = None
+    u: Matrix,
+    target: Vector,
+    weights: Vector,
+    last: Curve | None,
+    blur: Vector | None = None,
+    detail: float = 1.0,
 ) -> tuple[Smooth, Curve]:
     """Fit with the metric of the `last` curve and with its proposal, and keep the better.
 
@@ -183,7 +192,7 @@ def smooth(
     d = u.shape[1]
 
     def fit(metric: Matrix) -> Smooth:
-        return Smooth(Design(u, weights, metric), target, blur)
+        return Smooth(Design(u, weights, metric, detail), target, blur)
 
     if last is None:
         fits = [fit(size * np.eye(d)) for size in ((0.3, 1.0) if d < 3 else (0.4,))]
