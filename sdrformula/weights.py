@@ -4,7 +4,6 @@ from math import inf
 from numbers import Real
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from sdrformula.core.types import Seed
@@ -51,6 +50,7 @@ def elliptical_weights(
 
     Examples
     --------
+    >>> import numpy as np
     >>> x = np.random.default_rng(0).normal(size=(200, 3))
     >>> x[0] = 50
     >>> weights = elliptical_weights(x, rng=0)
@@ -71,6 +71,4 @@ def elliptical_weights(
     if not source.schema.columns:
         raise DataError("There are no predictors: name at least one to the right of '~'.")
     used = voronoi_weights(source, sigma, int(nsamples or 10 * source.n), generator(rng))
-    weights = np.zeros(dataset._model.n_input)
-    weights[dataset.rows] = used
-    return pd.Series(weights, dataset._model.table.index, name="weights")
+    return dataset.spread(used, "weights")

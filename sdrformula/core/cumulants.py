@@ -4,7 +4,7 @@ For normal predictors that say nothing about y they are 0, I and 0. SIR, SAVE an
 construction, `square`, which adds up how far each order departs from that.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -33,6 +33,7 @@ class SliceMoments:
 
     share: Vector
     _cumulants: tuple[Tensor, ...]
+    _lift: Tensor | None = field(default=None, kw_only=True)  # with groups; see `common_scale`
 
     @property
     def p(self) -> int:
@@ -53,6 +54,7 @@ class SliceMoments:
         """Σ shareₕ KₕKₕ′, where Kₕ is the cumulant (less I at order 2), unfolded to p rows."""
         share = self.share if share is None else share
         k = self._departure(order)
+        k = k @ self._lift if order == 2 and self._lift is not None else k
         root = np.sqrt(share).reshape(*share.shape, *[1] * order)
         flat = (root * k).reshape(*k.shape[: -order - 1], -1, self.p)
         return flat.mT @ flat

@@ -16,11 +16,15 @@ from sdrformula.errors import DataError
 
 
 class GroupFrames(NamedTuple):
-    """Each group's mean (g, p), covariance and its inverse (g, p, p), on the z scale."""
+    """Each group's mean (g, p), covariance and its inverse root (g, p, p), on the z scale."""
 
     mean: Matrix
     covariance: Tensor
-    precision: Tensor
+    whitener: Tensor
+
+    @property
+    def precision(self) -> Tensor:
+        return self.whitener @ self.whitener
 
     def centre(self, z: Matrix, group: Codes | None) -> Matrix:
         """Rows less their group's mean."""
@@ -46,7 +50,7 @@ def group_frames(scale: Scale, pool: bool = False, names: tuple[str, ...] = ()) 
         pooled = np.broadcast_to(eye, covariance.shape)
         return GroupFrames(mean, pooled, pooled)
     if covariance.ndim > 3:  # resamples: one that is singular must not stop the rest
-        return GroupFrames(mean, covariance, _inverse(covariance + 1e-12 * eye))
+        return GroupFrames(mean, covariance, inverse_root(covariance + 1e-12 * eye))
     for name, smallest in zip(names, np.linalg.eigvalsh(covariance)[:, 0], strict=False):
         if smallest < 1e-10:
             raise DataError(
@@ -54,11 +58,7 @@ def group_frames(scale: Scale, pool: bool = False, names: tuple[str, ...] = ()) 
                 "column that is constant there. Merge groups, drop that column, or pass pool=True "
                 "if the groups share one covariance."
             )
-    return GroupFrames(mean, covariance, _inverse(covariance))
-
-
-def _inverse(covariance: Tensor) -> Tensor:
-    return np.asarray(np.linalg.inv(covariance), dtype=float)
+    return GroupFrames(mean, covariance, inverse_root(covariance))
 
 
 def by_group(rows: Matrix, group: Codes | None, maps: Tensor) -> Matrix:
@@ -74,9 +74,10 @@ def by_group(rows: Matrix, group: Codes | None, maps: Tensor) -> Matrix:
 
 def common_scale(
     frames: GroupFrames, group: Codes, mean: Matrix, covariance: Tensor
-) -> tuple[Matrix, Tensor]:
-    """Slice means and covariances as if all slices came from one group with covariance I."""
-    precision = frames.precision[..., group, :, :]
+) -> tuple[Matrix, Tensor, Tensor]:
+    """For each slice: its mean on the common scale; its covariance, whitened within its group; and
+    Sₖ^(−1/2), which lifts a direction from that group's whitened scale to the common one.
+    """
+    lift = frames.whitener[..., group, :, :]
     shift = (mean - frames.mean[..., group, :])[..., None]
-    gap = precision @ (frames.covariance[..., group, :, :] - covariance) @ precision
-    return (precision @ shift)[..., 0], identity(mean.shape[-1]) - gap
+    return (lift @ (lift @ shift))[..., 0], lift @ covariance @ lift, lift

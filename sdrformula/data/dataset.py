@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sdrformula.core.batch import Batch, Response, Schema
 from sdrformula.core.source import MemorySource, Source
-from sdrformula.core.types import Codes, Matrix
+from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.data.arrays import default_names, join_arrays, new_rows
 from sdrformula.data.columns import all_finite
 from sdrformula.data.design import Term
@@ -97,6 +97,12 @@ class Dataset:
         model = self._model
         index = pd.RangeIndex(model.n_input) if model.table.index is None else model.table.index
         return index if model.rows is None else index[model.rows]
+
+    def spread(self, values: Vector, name: str) -> "pd.Series[float]":
+        """Values for the rows used, laid out over every input row, with 0 for those left out."""
+        out = np.zeros(self._model.n_input)
+        out[self.rows] = values
+        return pd.Series(out, self._model.table.index, name=name)
 
     def endog(self) -> NDArray[Any]:
         """The response as numbers or class labels: (n,), or (n, c) unless there is just one."""

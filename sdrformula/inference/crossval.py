@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from sdrformula.core.batch import Batch, Schema
 from sdrformula.core.fit import Fit
@@ -11,6 +12,7 @@ from sdrformula.core.source import MemorySource
 from sdrformula.core.support import fit_method
 from sdrformula.core.types import Codes, Matrix, Seed, Vector
 from sdrformula.errors import DataError, UnsupportedError, check_count
+from sdrformula.inference.dimension import testable_dimensions
 from sdrformula.inference.smoother import MOST_ROWS, canonical_order, fit_smoother, targets, thin
 
 
@@ -56,6 +58,19 @@ def cross_validated_error(
             errors[k, j] = _loss(test, schema, predicted)
     shares: Matrix = (errors / baseline.mean(axis=0)).mean(axis=2)
     return shares
+
+
+def cv_table(fit: Fit, folds: int = 5, rng: Seed = None) -> pd.DataFrame:
+    """The cross-validated error, plus 1/√n for each direction.
+
+    A spare direction does lower the error, by O(1/n), as it mends the error in the others. The
+    charge outweighs that gain, and in time no real one.
+    """
+    dims = range(testable_dimensions(fit) + 1)
+    errors = cross_validated_error(fit, dims, folds, rng)
+    mean, se = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(folds)
+    charge = np.array(dims) / np.sqrt(min(fit.source.n, MOST_ROWS))  # the rows that it smooths
+    return pd.DataFrame({"error": mean, "se": se, "criterion": mean + charge}).rename_axis("d")
 
 
 def assign_folds(rows: Batch, folds: int, rng: Seed) -> Codes:

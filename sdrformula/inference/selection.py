@@ -10,12 +10,11 @@ from sdrformula.core.hypothesis import TestsDimension
 from sdrformula.core.types import Seed
 from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
 from sdrformula.inference.bic import bic_table
-from sdrformula.inference.crossval import cross_validated_error
+from sdrformula.inference.crossval import cv_table
 from sdrformula.inference.dimension import dimension_table, first_not_rejected, testable_dimensions
 from sdrformula.inference.ladle import augmentation_table, ladle_table
 from sdrformula.inference.permutation import permutation_table
 from sdrformula.inference.resample import check_level, generator
-from sdrformula.inference.smoother import MOST_ROWS
 
 # The option that each rule takes.
 RULES = {"test": "level", "ladle": "nboot", "augmentation": "nboot", "bic": None, "cv": "folds"}
@@ -53,7 +52,7 @@ def select(
             return _by_method(fit, own)
         by = "cv"
     if by == "cv":
-        table = _cv_table(fit, 5 if folds is None else folds, None if rng is None else random)
+        table = cv_table(fit, 5 if folds is None else folds, None if rng is None else random)
     elif by == "bic":
         table = bic_table(fit, testable_dimensions(fit))
     else:
@@ -85,19 +84,6 @@ def _by_method(fit: Fit, d: int) -> Choice:
     table = pd.DataFrame({"chosen": np.arange(max(d, fit.numdir) + 1) == d}).rename_axis("d")
     note = f'method="{fit.method.name}" has no tests. For other evidence, try by="cv".'
     return Choice(d, "method", table, note=note)
-
-
-def _cv_table(fit: Fit, folds: int, rng: Seed) -> pd.DataFrame:
-    """The cross-validated error, plus 1/√n for each direction.
-
-    A spare direction does lower the error, by O(1/n), as it mends the error in the others. The
-    charge outweighs that gain, and in time no real one.
-    """
-    dims = range(testable_dimensions(fit) + 1)
-    errors = cross_validated_error(fit, dims, folds, rng)
-    mean, se = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(folds)
-    charge = np.array(dims) / np.sqrt(min(fit.source.n, MOST_ROWS))  # the rows that it smooths
-    return pd.DataFrame({"error": mean, "se": se, "criterion": mean + charge}).rename_axis("d")
 
 
 def _limit(fit: Fit, d: int, most: int, by: str) -> str:

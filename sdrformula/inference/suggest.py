@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from sdrformula.core.fit import Fit
 from sdrformula.errors import TooLargeError, UnsupportedError
-from sdrformula.inference.crossval import cross_validated_error
+from sdrformula.inference.crossval import cv_table
 from sdrformula.inference.dimension import dimension_table, first_not_rejected
 
 
@@ -26,6 +25,5 @@ def suggest_dimension(fit: Fit, tests: Callable[[], pd.DataFrame] | None = None)
     try:
         table = tests() if tests else dimension_table(fit)
     except (UnsupportedError, TooLargeError):
-        errors = cross_validated_error(fit, range(min(fit.numdir, fit.estimate.rank) + 1))
-        return Suggestion(int(np.argmin(errors.mean(axis=0))), "cv")
+        return Suggestion(int(cv_table(fit)["criterion"].argmin()), "cv")
     return Suggestion(min(first_not_rejected(table["pvalue"].tolist()), fit.numdir), "test")

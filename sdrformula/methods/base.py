@@ -157,8 +157,10 @@ class SlicedMethod(KernelMethod):
             return Measured(scale, SliceMoments(share, (mean,)), rank, slices)
         if slices.group is not None:
             frames = group_frames(scale, pool, schema.groups)
-            mean, covariance = common_scale(frames, slices.group, mean, covariance)
-        elif scale.covariance is not None:  # kernels measure the gap from I
+            mean, covariance, lift = common_scale(frames, slices.group, mean, covariance)
+            moments_by_group = SliceMoments(share, (mean, covariance), _lift=lift)
+            return Measured(scale, moments_by_group, rank, slices)
+        if scale.covariance is not None:  # kernels measure the gap from I
             covariance += (identity(scale.p) - scale.covariance)[..., None, :, :]
         third = [third_cumulants(sliced, scale, moments)] if self.order == 3 else []
         return Measured(scale, SliceMoments(share, (mean, covariance, *third)), rank, slices)

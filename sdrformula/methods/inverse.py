@@ -73,7 +73,7 @@ class InverseCumulant(SlicedMethod):
         slices, basis = fit.estimate.slices, outside
         assert slices is not None
         if (frames := self._frames(fit)) is not None:  # whiten within each group
-            basis = (frames.covariance @ frames.trailing(outside, whiten=True))[slices.group]
+            basis = np.linalg.qr(frames.whitener @ outside).Q[slices.group]
         statistic = fit.source.n * _moments(fit).norm(self.order, basis) / factorial(self.order)
         # Whitening ties the slices' covariances together, but not their third moments.
         ties = 0 if self.order == 3 else slices.count - slices.contrasts

@@ -140,7 +140,7 @@ def _name_pairs(res: "SDRResults", design: Design) -> Iterator[tuple[str, str]]:
 
 def _worst_entry(section: str, quantity: str, ours: Matrix, theirs: Matrix) -> Row:
     tolerance = 1e-12 * np.abs(ours).max(axis=0) + PRECISION * np.ptp(ours, axis=0) + 1e-300
-    i, j = np.unravel_index(np.argmax(np.abs(ours - theirs) / tolerance), ours.shape)
+    i, j = np.unravel_index(np.argmax((np.abs(ours - theirs) / tolerance).round(2)), ours.shape)
     return judge(section, f"{quantity}, worst entry", ours[i, j], theirs[i, j], tolerance[j])
 
 
@@ -212,7 +212,7 @@ def _estimate_rows(
             last = mine[:, -1]
             stretch = np.linalg.norm(root @ last) / np.linalg.norm(root, -2)
             theirs, wanted = (_aligned(b, last) for b in pair)
-            j = int(np.argmax(np.abs(last - wanted)))
+            j = int(np.argmax(np.abs(last - wanted).round(11)))  # rounding noise picks no winner
             limit = float(max(slack[d - 1 : d + 1]) * stretch)
             name = f"Dir{d}, worst loading"
             yield judge(section, name, last[j], theirs[j], limit, reason, wanted[j])

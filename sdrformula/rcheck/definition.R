@@ -60,7 +60,7 @@ define_spectral <- function(x, y, n, weights, group, labels, method, pool, numdi
   else e <- lm.wfit(if (method == "phdres") cbind(1, z) else matrix(1, n), y, w)$residuals
   kernel <- switch(method,
     sir = total(gaps, sir_kernel),
-    save = total(gaps, function(g) g$share * crossprod(solve(g$s, g$save) %*% solve(g$s))),
+    save = total(gaps, function(g) g$share * tcrossprod(solve(g$s, g$save) %*% power(g$s, -1 / 2))),
     ols = tcrossprod(n * crossprod(z, w * e)),
     phdq = {
       q <- quadratic(z)

@@ -15,7 +15,7 @@ both = pytest.mark.parametrize("method", ["sir", "save"])
 def unequal_groups(n, seed=0):
     rng = np.random.default_rng(seed)
     group = (rng.random(n) < 0.35).astype(int)
-    mixing = np.array([np.eye(4), np.eye(4) + 0.35 * np.random.default_rng(5).normal(size=(4, 4))])
+    mixing = np.array([np.eye(4), np.eye(4) + 0.6 * np.random.default_rng(5).normal(size=(4, 4))])
     x = np.einsum("ij,ijk->ik", rng.normal(size=(n, 4)), mixing[group]) + 2 * group[:, None]
     t = x @ BETA
     return np.where(group, -t, np.exp(t / 2)) + 0.3 * rng.normal(size=n), x, group
@@ -26,7 +26,8 @@ def test_consistent_when_covariances_differ(method):
     y, x, group = unequal_groups(20_000)
     res = SDR(y, x, method, group=group, nslices=5).fit()
     assert subspace_distance(res.basis(1), BETA) < 0.05
-    assert res.eigenvalues.iloc[1] < 0.05 * res.eigenvalues.iloc[0]
+    fewer = SDR(y[:1000], x[:1000], method, group=group[:1000], nslices=5).fit()
+    assert res.eigenvalues.iloc[1] < 0.2 * fewer.eigenvalues.iloc[1]  # it is only noise
     assert res.dimension_test()["pvalue"][1] > 0.01
     assert res.coordinate_test("~ x1 + x2").pvalue > 0.01 > res.coordinate_test("~ . - x2").pvalue
 
@@ -57,7 +58,7 @@ def test_the_kernel_is_its_definition(method):
         if method == "sir":
             a = inverse @ (rows.mean(axis=0) - members.mean(axis=0))[:, None]
         else:
-            a = inverse @ (covariance - np.cov(rows.T, bias=True)) @ inverse
+            a = inverse @ (covariance - np.cov(rows.T, bias=True)) @ np.linalg.cholesky(inverse)
         expected += len(rows) / 300 * a @ a.T
     assert_allclose(res.kernel, expected, atol=1e-10)
 
