@@ -1,4 +1,8 @@
-"""Cross-check random fits against a live dr: python -m benchmarks.against_dr [fits] [first]."""
+"""Compare with a live dr.
+
+python -m benchmarks.against_dr [fits] [first]   cross-checks random fits
+python -m benchmarks.against_dr evidence         measures the deliberate differences
+"""
 
 import sys
 import warnings
@@ -7,9 +11,10 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 
-from benchmarks.simulate import LAWS, generator, print_header, print_row
+from benchmarks.simulate import LAWS, generator, print_header, print_row, rejection_rate
 from sdrformula import SDRError, SDRWarning, sdr
 from sdrformula.rcheck import RSession
+from sdrformula.rcheck.reference import Question, ask_design, ask_dr
 
 METHODS = ["sir"] * 4 + ["save"] * 3 + ["ire"] * 2 + ["phdy", "phdres", "phdq", "ols"]
 TIES = {
@@ -108,5 +113,75 @@ def main(fits=600, first=0):
     return int(any(count["failed"] for count in counts.values()))
 
 
+def one_direction(rng, n=200):
+    """Five normal predictors of which y needs the first, two equal groups, and weights."""
+    data = pd.DataFrame(rng.normal(size=(n, 5)), columns=["x1", "x2", "x3", "x4", "x5"])
+    y = data.x1 + 0.5 * data.x1**2 + 0.5 * rng.normal(size=n)
+    return data.assign(y=y, g=np.arange(n) % 2, w=1 + np.arange(n) % 3)
+
+
+MODEL = "y ~ x1 + x2 + x3 + x4 + x5"
+DROP_X5 = Question("coordinate", None, "x5", (4,))
+TRUE_NULLS = {
+    "SIR, drop x5": ({}, DROP_X5, "pvalue_restricted"),
+    "Partial SIR, d = 1": ({"group": "g", "nslices": 4}, Question("dimension", 1), "pvalue_normal"),
+    "Pooled partial SAVE, d = 1": (
+        {"method": "save", "group": "g", "pool": True},
+        Question("dimension", 1),
+        "pvalue_normal",
+    ),
+    "phdq, d = 1": ({"method": "phdq"}, Question("dimension", 1), "pvalue"),
+}
+# A change that should not matter, the fit's arguments, and the quantity to watch.
+CHANGES = {
+    "Weighted SIR: add 10 to x1": (
+        lambda data: {"data": data.assign(x1=data.x1 + 10)},
+        {"weights": "w"},
+        "eigenvalue 1",
+    ),
+    "Partial SIR: multiply x1 by 100": (
+        lambda data: {"data": data.assign(x1=data.x1 * 100)},
+        {"group": "g"},
+        "eigenvalue 2",
+    ),
+    "Partial IRE: reverse the rows": (
+        lambda data: {"data": data[::-1]},
+        {"method": "ire", "group": "g", "nslices": 4},
+        "dimension 1: statistic",
+    ),
+    "IRE: numdir from 4 to 1": (
+        lambda data: {"numdir": 1},
+        {"method": "ire"},
+        "drop x5, d=1: statistic",
+    ),
+}
+
+
+def both_pvalues(session, options, question, field):
+    def pvalues(rng):
+        res = sdr(MODEL, one_direction(rng), numdir=2, **options)
+        theirs = ask_dr(res, ask_design(res, session), [question], session).dr.tests[question]
+        if question.kind == "dimension":
+            return theirs[field], res.dimension_test().pvalue[question.d]
+        return theirs[field], res.coordinate_test(f"~ . - {question.term}").pvalue
+
+    return pvalues
+
+
+def evidence(runs=300):
+    with RSession() as session:
+        print_header("True null hypothesis", "dr", "sdrformula")
+        for name, case in TRUE_NULLS.items():
+            rates = rejection_rate(both_pvalues(session, *case), runs, name)
+            print_row(name, *(f"{rate:.0f}%" for rate in rates))
+        print()
+        print_header("Change", "Quantity", "dr before", "dr after", "ours before", "ours after")
+        data = one_direction(generator("changes"))
+        for name, (change, options, quantity) in CHANGES.items():
+            fits = (sdr(MODEL, **{"data": data} | options | extra) for extra in ({}, change(data)))
+            rows = [res.crosscheck(1, session).table.loc[quantity] for res in fits]
+            print_row(name, quantity, *(f"{row[k]:.4g}" for k in ("dr", "ours") for row in rows))
+
+
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(evidence() if sys.argv[1:] == ["evidence"] else main(*map(int, sys.argv[1:])))

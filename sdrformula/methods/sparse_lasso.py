@@ -179,5 +179,7 @@ def _with_clear_columns(folds: Folds, score: Vector, slopes: Vector) -> Vector:
         if not gain[best] > variance * stdtrit(df, 0.025 / len(slopes)) ** 2:
             break
         used = np.append(used, best)
-        slopes = _refit(folds, -1, score, np.isin(range(len(slopes)), used)[:, None] * 1.0)[:, 0]
+        support = np.zeros((len(slopes), 1))
+        support[used] = 1
+        slopes = _refit(folds, -1, score, support)[:, 0]
     return slopes

@@ -92,7 +92,7 @@ run_dr <- function(x, y, n, weights, group, options, questions) {
     watch_wood(wood)
     on.exit(untrace("dr.pvalue", where = asNamespace("dr")))
   }
-  count <- sum(vapply(questions, function(q) q$kind == "dimension", NA))
+  count <- max(0, unlist(lapply(questions, function(q) if (q$kind == "dimension") q$d + 1)))
   rows <- if (count) attempt(dimension_rows(fit, count))
   # Partial SAVE stops if asked for all p rows, but has the others.
   if (!is.null(rows$error) && count > 1) {

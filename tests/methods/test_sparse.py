@@ -174,3 +174,8 @@ def test_refusals(monkeypatch):
     monkeypatch.setattr(limits, "MAX_BYTES", 10**5)
     with pytest.raises(TooLargeError, match="Screen out"):
         fit(x, y)
+
+
+def test_one_weak_column_beside_strong_ones_is_kept():
+    x, y, truth = Setting("cubic").draw(10)  # cross-validation alone stops at four columns here
+    assert fit(x, y, numdir=1).selected == [f"x{j + 1}" for j in np.flatnonzero(truth)]
