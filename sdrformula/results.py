@@ -385,13 +385,8 @@ class SDRResults:
         if d > self.numdir:
             more = " Refit with a larger numdir." * (d <= self.fit.estimate.most_directions)
             raise SDRError(f"d={d} is more than this fit's {self.numdir} directions.{more}")
-        if not d:
-            return np.zeros((len(self.fit.estimate.scale.mean), 0))
-        basis = self.fit.estimate.basis(d)
-        if basis[:, -1].any():
-            return normalize(basis)
-        used = int(basis.any(axis=0).sum())  # "sparse" can run out of selected columns
-        return np.hstack([normalize(basis[:, :used]), basis[:, used:]])
+        estimate = self.fit.estimate
+        return normalize(estimate.basis(d)) if d else np.zeros((len(estimate.scale.mean), 0))
 
     def _project(self, matrix: Matrix, columns: list[str], data: Any) -> pd.DataFrame:
         mean = self.fit.estimate.scale.mean

@@ -39,11 +39,11 @@ def complete(vectors: Matrix) -> Matrix:
 
 
 def normalize(basis: Matrix) -> Matrix:
-    """Scale each column to unit length, with its largest entry positive."""
+    """Scale each column to unit length, with its largest entry positive. Zeros stay zeros."""
     largest = np.take_along_axis(basis, np.abs(basis).argmax(axis=-2)[..., None, :], axis=-2)
-    basis = basis / largest
-    unit: Matrix = basis / np.sqrt((basis * basis).sum(axis=-2, keepdims=True))
-    return unit + 0.0  # no negative zeros
+    basis = basis / np.where(largest == 0, 1, largest)
+    length = np.sqrt(np.maximum((basis * basis).sum(axis=-2, keepdims=True), 1))
+    return basis / length + 0.0  # no negative zeros
 
 
 def subspace_distance(A: ArrayLike, B: ArrayLike) -> float:

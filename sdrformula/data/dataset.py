@@ -17,11 +17,11 @@ from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.data.arrays import default_names, join_arrays, new_rows
 from sdrformula.data.columns import all_finite
 from sdrformula.data.design import Term
-from sdrformula.data.export import translate, variables_frame
+from sdrformula.data.export import translate
 from sdrformula.data.formula import terms
-from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.memory import Memory
-from sdrformula.data.formula.syntax import Name, names_in, tidy
+from sdrformula.data.formula.syntax import Name, Node, names_in, tidy
+from sdrformula.data.formula.terms import Formula
 from sdrformula.data.lazy import PartitionSource
 from sdrformula.data.model import Model, ModelSource, build
 from sdrformula.data.partitions import Partitions, as_partitions
@@ -48,7 +48,8 @@ class Dataset:
         self.source = source
 
     @cached_property
-    def _model(self) -> Model:
+    def model(self) -> Model:
+        """The formula, design and table behind the rows."""
         if isinstance(self.source, ModelSource | PartitionSource):
             return self.source.model
         # Clean arrays skipped the formula machinery; take them through it, without a copy.
@@ -64,45 +65,45 @@ class Dataset:
     @property
     def formula(self) -> str | None:
         """The formula for display; None for arrays."""
-        return self._model.request.text
+        return self.model.request.text
 
     @property
     def names(self) -> Names:
         """The text given for weights, group, subset and labels."""
-        return self._model.request.names
+        return self.model.request.names
 
     @property
     def terms(self) -> tuple[Term, ...]:
-        return self._model.design.terms
+        return self.model.design.terms
 
     @property
     def n_missing(self) -> int:
-        return self._model.gaps.n_missing
+        return self.model.gaps.n_missing
 
     @property
     def n_zero_weight(self) -> int:
-        return self._model.gaps.n_zero_weight
+        return self.model.gaps.n_zero_weight
 
     @property
     def rows(self) -> Codes:
         """Positions in the input of the rows used."""
         self.source.rows("Listing the rows used")
-        model = self._model
+        model = self.model
         return np.arange(model.n_input) if model.rows is None else model.rows.copy()
 
     @cached_property
     def index(self) -> "pd.Index[Any]":
         """Index labels of the rows used."""
         self.source.rows("The index of the rows used")
-        model = self._model
+        model = self.model
         index = pd.RangeIndex(model.n_input) if model.table.index is None else model.table.index
         return index if model.rows is None else index[model.rows]
 
     def spread(self, values: Vector, name: str) -> "pd.Series[float]":
         """Values for the rows used, laid out over every input row, with 0 for those left out."""
-        out = np.zeros(self._model.n_input)
+        out = np.zeros(self.model.n_input)
         out[self.rows] = values
-        return pd.Series(out, self._model.table.index, name=name)
+        return pd.Series(out, self.model.table.index, name=name)
 
     def endog(self) -> NDArray[Any]:
         """The response as numbers or class labels: (n,), or (n, c) unless there is just one."""
@@ -116,20 +117,9 @@ class Dataset:
             columns.append(values)
         return columns[0] if len(columns) == 1 else np.column_stack(columns) if columns else y
 
-    def r_formula(self) -> str:
-        """The formula as R source, with "." expanded, over the variables of `r_frame`."""
-        return translate(self._model.request.formula, self._model.memory)[0].text()
-
-    def r_frame(self) -> pd.DataFrame:
-        """The variables of `r_formula` on all input rows; `rows` has those that were used.
-
-        A matrix ``X`` is spread over the columns ``X[, 1]``, ``X[, 2]``, …, and
-        ``attrs["matrices"]["X"]`` lists these "columns" and its "colnames" (or None).
-        """
-        self.source.rows("Passing the data to R")
-        model = self._model
-        variables = translate(model.request.formula, model.memory)[1]
-        return variables_frame(variables, Evaluator(model.table, model.memory, None))
+    def in_r(self, formula: Formula | None = None) -> tuple[Formula, dict[str, Node]]:
+        """`formula` (by default our own) in R's vocabulary, and what each variable then holds."""
+        return translate(formula or self.model.request.formula, self.model.memory)
 
     def select(
         self, text: str | Sequence[str], scope: Mapping[str, Any] | None = None
@@ -138,12 +128,12 @@ class Dataset:
 
         Nothing is evaluated, so `scope` is not consulted.
         """
-        return terms.select(self._model.request.formula, text)
+        return terms.select(self.model.request.formula, text)
 
     def keep(self, term_positions: Iterable[int]) -> "Dataset":
         """The same rows with only these terms' columns, in the model's order."""
         positions = sorted(set(term_positions))
-        model = self._model.keep(positions)
+        model = self.model.keep(positions)
         columns = [j for i in positions for j in self.terms[i].columns]
         if isinstance(self.source, PartitionSource):
             return Dataset(self.source.narrow(model, columns))
@@ -155,7 +145,7 @@ class Dataset:
         """x for new rows, matched by name, with NaN in incomplete rows; and their index."""
         if as_partitions(data):
             raise UnsupportedError("New rows must be in memory here; only transform() stays lazy.")
-        model = self._model
+        model = self.model
         table = new_rows(data, self._inputs, model.request.exog, model.memory)
         x = encode(model.design, model.memory, table)
         return x, pd.RangeIndex(len(x)) if table.index is None else table.index
@@ -163,7 +153,7 @@ class Dataset:
     @cached_property
     def _inputs(self) -> list[str]:
         """The names that new rows must have, once we know that new rows can be encoded at all."""
-        model = self._model
+        model = self.model
         if not isinstance(self.source, PartitionSource):  # which has passed this check already
             nodes = list(model.design.formula.variables.values())
             check_rowwise(nodes, model.memory, model.table, "on new rows")
@@ -178,7 +168,7 @@ class Dataset:
         """
         if partitions := as_partitions(data):
             check_present(self._inputs, partitions.empty())
-            design, memory = self._model.design, self._model.memory
+            design, memory = self.model.design, self.model.memory
             return partitions.map_rows(
                 lambda table: (f(encode(design, memory, table)), table.index), self._inputs, columns
             )
@@ -192,7 +182,7 @@ class Dataset:
         valid = ("data", "missing", *Names._fields)
         for option in changes.keys() - valid:
             raise SDRError(f"update() has no option {option!r}.{suggestion(option, valid)}")
-        model = self._model
+        model = self.model
         old, new_data = model.request, "data" in changes
         data: Table | Partitions = model.table
         if new_data:

@@ -1,14 +1,13 @@
 """Write a model for R: a formula in R's own vocabulary, and the variables that it needs."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from sdrformula.data.columns import Column, number_text
-from sdrformula.data.formula.evaluate import NUMPY, Evaluator
+from sdrformula.data.formula.evaluate import NUMPY
 from sdrformula.data.formula.memory import Memory
+from sdrformula.data.formula.normalize import NORMALIZING
 from sdrformula.data.formula.syntax import (
     Call,
     Constant,
@@ -28,7 +27,7 @@ _R_NAMES = NUMPY | {"C": "as.factor", "bs": "splines::bs", "ns": "splines::ns"}
 def translate(formula: Formula, memory: Memory) -> tuple[Formula, dict[str, Node]]:
     """`formula` as R can read it, and the expression behind each variable that it then has.
 
-    A call of a Python function becomes a variable named after the call.
+    A call of a Python function, or of a transform that R lacks, becomes a variable of that name.
     """
     computed: dict[str, Node] = {}
 
@@ -46,7 +45,7 @@ def translate(formula: Formula, memory: Memory) -> tuple[Formula, dict[str, Node
         if not isinstance(node, Call):
             return False
         picks = node.function == "$" or (node.function == "[" and len(node.args) == 2)
-        return picks or node.function in memory.functions
+        return picks or node.function in memory.functions or node.function in NORMALIZING
 
     def convert(node: Node) -> Node:
         if any(map(is_python, walk(node))):
@@ -77,21 +76,3 @@ def _literal(column: Column) -> Node:
     if column.values.ndim == 2:
         return Call("matrix", (Call("c", items), one(float(len(column.values)))))
     return Call("c", items) if column.values.ndim else items[0]
-
-
-def variables_frame(variables: dict[str, Node], evaluator: Evaluator) -> pd.DataFrame:
-    """The variables side by side; ``attrs["matrices"]`` says which columns form a matrix."""
-    columns: dict[str, Any] = {}
-    matrices = {}
-    for name, node in variables.items():
-        with np.errstate(all="ignore"):
-            column = evaluator.column(node)
-        if column.values.ndim == 1:
-            columns[name] = column._replace(dates=False).to_pandas()
-            continue
-        parts = {f"{name}[, {j + 1}]": values for j, values in enumerate(column.values.T)}
-        matrices[name] = {"columns": list(parts), "colnames": column.names and list(column.names)}
-        columns |= parts
-    frame = pd.DataFrame(columns)
-    frame.attrs["matrices"] = matrices
-    return frame

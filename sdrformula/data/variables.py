@@ -24,7 +24,7 @@ def factor_columns(data: Dataset) -> list[int]:
     """The positions in x of the terms that involve a factor."""
     if not hasattr(data.source, "model"):  # plain arrays
         return []
-    design = data._model.design
+    design = data.model.design
     return [
         j
         for term, parts in zip(design.terms, design.parts, strict=True)
@@ -36,7 +36,7 @@ def factor_columns(data: Dataset) -> list[int]:
 def normalized_formula(data: Dataset, how: str) -> str:
     """The right-hand side, with the formula function `how` around every numeric variable."""
     check_choice("how", how, NORMALIZING)
-    design = data._model.design
+    design = data.model.design
     numeric = {part.label for parts in design.parts for part in parts if not part.coding.levels}
     variables = dict(design.formula.variables)
     for label in numeric:
@@ -54,7 +54,7 @@ def normalized_formula(data: Dataset, how: str) -> str:
 def class_labels(data: Dataset, response: Response) -> "pd.Index[Any]":
     """The user's own value for each level of a class response, in the type that it came in."""
     assert response.levels is not None
-    model, levels = data._model, list(response.levels)
+    model, levels = data.model, list(response.levels)
     for name in names_in(model.request.formula.response or Call("c", ())):
         raw = model.table.raw(name) if name in model.table else model.memory.variables.get(name, 0)
         if np.ndim(raw) != 1 or name not in response.name:
@@ -75,7 +75,7 @@ def class_labels(data: Dataset, response: Response) -> "pd.Index[Any]":
 
 def group_codes(data: Dataset, new: Any, n: int) -> Codes:
     """The group of each of `n` new rows, as a position among the fit's; −1 where it is missing."""
-    model = data._model
+    model = data.model
     nodes = model.request.roles.group
     needed = row_inputs(nodes, model.memory)
     if "group=" in needed:

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdrformula.data.columns import Column
-from sdrformula.data.export import translate
 from sdrformula.data.formula.evaluate import Evaluator
-from sdrformula.data.formula.normalize import NORMALIZING
 from sdrformula.data.formula.syntax import Call, Name, Node, deparse, quote, rewrite, string
 from sdrformula.data.formula.terms import Formula
 from sdrformula.errors import SDRError, UnsupportedError
@@ -73,25 +71,17 @@ def _class_slices(res: "SDRResults", nslices: Any) -> list[int]:
     return [len(r.levels) if r.levels else k for r, k in zip(responses, nslices, strict=True)]
 
 
-def _in_r(res: "SDRResults", formula: Formula | None = None) -> tuple[Formula, dict[str, Node]]:
-    """`formula` (by default the fit's) in R's vocabulary, and what each of its variables holds."""
-    model = res.model.data._model
-    # R has neither the caller's functions nor our own transforms, so their values cross instead.
-    memory = replace(model.memory, functions=model.memory.functions | NORMALIZING)
-    return translate(formula or model.request.formula, memory)
-
-
 def dr_variables(res: "SDRResults") -> dict[str, Column]:
     """The variables of `dr_formula`, on all the rows of the input."""
-    model = res.model.data._model
+    model = res.model.data.model
     evaluator = Evaluator(model.table, model.memory, None)
     with np.errstate(all="ignore"):
-        return {name: evaluator.column(node) for name, node in _in_r(res)[1].items()}
+        return {name: evaluator.column(node) for name, node in res.model.data.in_r()[1].items()}
 
 
 def dr_formula(res: "SDRResults") -> Formula:
     """The formula in R's vocabulary, with classes as numbers, which is how dr needs them."""
-    formula, responses = _in_r(res)[0], res.fit.source.schema.responses
+    formula, responses = res.model.data.in_r()[0], res.fit.source.schema.responses
     response = formula.response
     assert response is not None
     if len(responses) == 1 and responses[0].levels:
@@ -110,12 +100,12 @@ def to_r(res: "SDRResults", data: str = "data") -> str:
     """The call of dr that makes this fit, from a data frame whose name in R is `data`."""
     if not isinstance(data, str) or not data:
         raise SDRError("data must be the name that the data frame has in R, as text.")
-    options, formula, model = dr_options(res), dr_formula(res), res.model.data._model
-    variables = _in_r(res)[1]
+    options, formula, model = dr_options(res), dr_formula(res), res.model.data.model
+    variables = res.model.data.in_r()[1]
     roles: dict[str, list[Node]] = {}
     for role, nodes in model.request.roles._asdict().items():
         for node in nodes:
-            in_r, needed = _in_r(res, Formula(node, {}, ()))
+            in_r, needed = res.model.data.in_r(Formula(node, {}, ()))
             assert in_r.response is not None
             roles.setdefault(role, []).append(rewrite(in_r.response, _array_name))
             variables |= needed

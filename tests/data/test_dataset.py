@@ -133,7 +133,7 @@ def test_arrays_have_terms_too():
     x = np.random.default_rng(0).uniform(1, 2, (9, 3))
     dataset = from_arrays(x[:, 0] ** 2, x)
     assert dataset.select("~ . - x2") == (0, 2)
-    assert dataset.r_formula() == "y ~ x1 + x2 + x3"
+    assert dataset.in_r()[0].text() == "y ~ x1 + x2 + x3"
     updated = dataset.update("~ . - x1 + log(x1)", {}, weights=np.arange(9))
     expected = np.column_stack([x[:, 1:], np.log(x[:, 0])])
     assert_array_equal(x_of(updated), expected[1:])
@@ -142,16 +142,12 @@ def test_arrays_have_terms_too():
         assert_array_equal(dataset.keep([0, 2]).encode(new)[0], x[:, [0, 2]])
 
 
-def test_r_formula_and_frame(df):
+def test_the_formula_in_the_vocabulary_of_r(df):
     scope = SCOPE | {"X": df[["a", "b"]].to_numpy(), "low": -0.1}
     dataset = from_formula("y ~ np.log(b) + C(g) + I(low**k * a) + twice(b, k) + X", df, scope)
-    assert dataset.r_formula() == (
-        "y ~ log(b) + as.factor(g) + I((-0.1)^2 * a) + `twice(b, k)` + X"
-    )
-    frame = dataset.r_frame()
-    assert list(frame) == ["y", "b", "g", "a", "twice(b, k)", "X[, 1]", "X[, 2]"]
-    assert frame.attrs["matrices"] == {"X": {"columns": ["X[, 1]", "X[, 2]"], "colnames": None}}
-    assert_array_equal(frame["twice(b, k)"], 2 * df.b)
+    formula, variables = dataset.in_r()
+    assert formula.text() == "y ~ log(b) + as.factor(g) + I((-0.1)^2 * a) + `twice(b, k)` + X"
+    assert list(variables) == ["y", "b", "g", "a", "twice(b, k)", "X"]
 
 
 @pytest.mark.parametrize("n", [10, 30_000])

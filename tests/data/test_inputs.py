@@ -129,7 +129,7 @@ def test_awkward_names_stay_names(df):
         *("`1B`", "C", "`my var`", "`0`", "`1`", "`<b>x</b>`", r"`a\`+f(b)+\`b`", r"`a\\`"),
     )
     updated = dataset.keep(range(1, 10)).update("~ . + log(`0`)", scope)
-    again = from_formula(updated.r_formula(), updated.r_frame(), scope)
+    again = from_formula(updated.in_r()[0].text(), data.assign(y=df.y), scope)
     assert_array_equal(rows(again).x, np.column_stack([data.iloc[:, 1:], np.log(data[0])]))
     assert dataset.select([term.label for term in dataset.terms]) == tuple(range(10))
     assert calls == []

@@ -224,7 +224,7 @@ def test_generated_expressions_match_r(tmp_path):
     assert compared > 0.7 * COUNT
 
 
-def test_r_rebuilds_the_design_from_r_formula(tmp_path):
+def test_r_rebuilds_the_design_from_the_formula_that_we_write(tmp_path):
     rng = random.Random(4)
     datasets = []
     for _ in range(COUNT // 2):
@@ -232,7 +232,7 @@ def test_r_rebuilds_the_design_from_r_formula(tmp_path):
             datasets.append(ours(SMALL, f"y ~ {random_terms(rng, 2, ATOMS)}"))
         except SDRError:
             continue
-    lines = [dataset.r_formula() for dataset in datasets]
+    lines = [dataset.in_r()[0].text() for dataset in datasets]
     for dataset, (names, table) in zip(datasets, in_r(SMALL, lines, tmp_path), strict=True):
         assert dataset.source.schema.columns == names
         assert dataset.source.rows("").x == pytest.approx(table[:, 1:])

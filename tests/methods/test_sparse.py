@@ -179,3 +179,12 @@ def test_refusals(monkeypatch):
 def test_one_weak_column_beside_strong_ones_is_kept():
     x, y, truth = Setting("cubic").draw(10)  # cross-validation alone stops at four columns here
     assert fit(x, y, numdir=1).selected == [f"x{j + 1}" for j in np.flatnonzero(truth)]
+
+
+def test_a_transformer_with_more_components_than_selected_columns_gives_zeros():
+    from sdrformula.sklearn import SDRTransformer
+
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 20))
+    scores = SDRTransformer(2, "sparse").fit_transform(x, rng.normal(size=100))
+    assert (scores == 0).all()
