@@ -82,9 +82,8 @@ class OPG(Method):
         size = max(multiple * local.usual_size(rows), 12 * n / anchors)
         for _ in range(5):
             last, basis = basis, self._step(local.neighbourhoods(rows, basis, anchors, size), basis)
-            if (
-                np.sum((basis - last @ (last.T @ basis)) ** 2) < 0.01 / n
-            ):  # far below sampling error
+            moved = np.sum((basis - last @ (last.T @ basis)) ** 2)
+            if moved < 0.01 / n:  # far below the sampling error
                 break
         return basis
 
