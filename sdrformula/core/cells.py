@@ -8,13 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from sdrformula.core.batch import Batch
-from sdrformula.core.types import Codes, Matrix, Tensor
+from sdrformula.core.types import Codes, Matrix, Tensor, Vector
+
+SMALL = 2**15  # entries of an indicator matrix, below which a dense one is quickest
 
 
 def indicator(codes: Codes, cells: int, dense: bool = False) -> Any:
     """The (cells, n) matrix of ones that sums rows into cells; sparse where that is quicker."""
     n = len(codes)
-    if cells <= 256 and (dense or n * cells < 2**15):
+    if cells <= 256 and (dense or n * cells < SMALL):
         return identity(cells).take(codes, axis=1)
     matrix = sparse.csc_array((np.ones(n), codes, np.arange(n + 1)), shape=(cells, n))
     return matrix.toarray() if dense else matrix
@@ -26,6 +28,34 @@ def identity(p: int) -> Matrix:
     eye = np.eye(p)
     eye.flags.writeable = False
     return eye
+
+
+def cell_weights(codes: Codes | None, cells: int, weights: Vector | None, n: int) -> Vector:
+    """The total weight in each cell. With no codes, all n rows are one cell."""
+    if weights is not None:
+        return cell_sums(weights[..., None], codes, cells)[..., 0]
+    return np.array([float(n)]) if codes is None else np.bincount(codes, None, cells).astype(float)
+
+
+def cell_sums(x: Matrix, codes: Codes | None, cells: int) -> Matrix:
+    """The sum of the rows in each cell, (cells, p). With no codes, all rows are one cell."""
+    if codes is None:
+        return np.ones((1, x.shape[-2])) @ x
+    return indicator(codes, cells, dense=x.ndim == 3) @ x
+
+
+def cell_moments(block: Batch, codes: Codes, cells: int) -> tuple[Matrix, Tensor]:
+    """Σ wᵢxᵢ and Σ wᵢxᵢxᵢ′ in each cell."""
+    *stack, n, p = block.x.shape
+    # Large cells are summed while they are in cache; for small ones, the calls would cost more.
+    together = bool(stack) or n * cells < SMALL
+    first = cell_sums(block.weigh(block.x), codes, cells) if together else np.zeros((cells, p))
+    second, ones = np.zeros((*stack, cells, p, p)), np.ones(0 if together else n)
+    for cell, rows, weights in by_cell(block, codes, cells):
+        second[..., cell, :, :] = scatter(rows, weights)
+        if not together:
+            first[cell] = (ones[: len(rows)] if weights is None else weights) @ rows
+    return first, second
 
 
 def by_cell(block: Batch, codes: Codes, cells: int) -> Iterator[tuple[int, Matrix, Any]]:

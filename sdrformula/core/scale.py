@@ -40,11 +40,14 @@ class Scale(Centre):
         z scale to the x scale.
     covariance : (p, p) or None
         Of z, when a ridge keeps it from being I.
+    stable
+        Whether second moments keep their digits if they are summed first and whitened afterwards.
     """
 
     whiten: Matrix
     covariance: Matrix | None = None
     groups: Groups | None = None
+    stable: bool = False
 
     def z(self, x: Matrix, rotation: Matrix | None = None) -> Matrix:
         """Standardise rows, and turn them by `rotation`. Each column comes out contiguous."""

@@ -8,10 +8,14 @@ from scipy.linalg import lapack, orth
 from sdrformula.core.types import Matrix, Tensor, Vector
 from sdrformula.errors import DataError, SDRError
 
+# Up to this order numpy's wrappers cost as much as the work, so LAPACK is called directly. Past it
+# they are the quicker, since SciPy's BLAS has threads of its own that compete with numpy's.
+DIRECT = 32
+
 
 def eigen(kernel: Matrix, by_magnitude: bool = False) -> tuple[Vector, Matrix]:
     """Eigenvalues of a symmetric matrix (or a stack), largest first, and their vectors."""
-    if kernel.ndim == 2 and len(kernel) <= 32:  # here numpy's wrapper costs as much as the work
+    if kernel.ndim == 2 and len(kernel) <= DIRECT:
         values, vectors, _ = lapack.dsyevd(kernel)
     else:
         values, vectors = np.linalg.eigh(kernel)
@@ -21,6 +25,17 @@ def eigen(kernel: Matrix, by_magnitude: bool = False) -> tuple[Vector, Matrix]:
     return np.take_along_axis(values, order, -1), np.take_along_axis(
         vectors, order[..., None, :], -1
     )
+
+
+def inverse_cholesky(covariance: Matrix) -> Matrix | None:
+    """An upper triangular W with W′ covariance W = I; None unless it is positive definite."""
+    if len(covariance) <= DIRECT:
+        factor, failed = lapack.dpotrf(covariance)
+        return None if failed else lapack.dtrtri(factor, overwrite_c=1)[0]
+    try:
+        return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance).T), dtype=float)
+    except np.linalg.LinAlgError:
+        return None
 
 
 def inverse_root(covariance: Tensor) -> Tensor:

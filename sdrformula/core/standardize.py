@@ -10,15 +10,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from sdrformula.core.aliasing import whiten_by_qr
 from sdrformula.core.batch import Batch
-from sdrformula.core.cells import by_cell, identity, indicator, outer, scatter
+from sdrformula.core.cells import cell_moments, cell_sums, cell_weights, identity, indicator, outer
 from sdrformula.core.limits import check_memory
 from sdrformula.core.scale import Groups, Scale
 from sdrformula.core.slicing import Slices
 from sdrformula.core.source import Source
+from sdrformula.core.spectrum import inverse_cholesky
 from sdrformula.core.types import Codes, Matrix, Tensor, Vector
 from sdrformula.errors import DataError
 
@@ -93,7 +93,7 @@ def standardize(
             u = block.x if block.x.ndim == 3 else block.x - origin  # resamples come centred
             return _sum(block, u if whiten is None else u @ whiten, h, by_slice, features)
 
-        return source.reduce(block_sums, h * max(512, 4 * columns) if by_slice else 0)
+        return source.reduce(block_sums, h * max(256, 2 * columns) if by_slice else 0)
 
     if head.ndim == 3:  # resamples of standardised rows, which need no guards
         origin = np.zeros(columns)
@@ -117,7 +117,9 @@ def standardize(
         sums = sum_about(mean, whiten)
         centre, _, pooled = _pool(sums, member)
         step = identity(len(kept))
-    scale = Scale(mean, kept, whiten, step.T @ pooled @ step if ridge else None)
+    scale = Scale(
+        mean, kept, whiten, step.T @ pooled @ step if ridge else None, stable=whiten is step
+    )
     return _finish(scale, sums, centre, step, member)
 
 
@@ -134,24 +136,16 @@ def _sum(
     block: Batch, u: Matrix, h: int, by_slice: bool, features: Callable[[Batch], Matrix] | None
 ) -> _Sums:
     """Weighted sums of powers 0, 1 and 2 of u, the shifted rows of one block."""
-    _, _, weights, _, labels = block
-    if h == 1 or labels is None:
-        cells = np.ones((1, len(block.y)))
-        weight = cells.sum(axis=1) if weights is None else weights @ cells.T
-    else:
-        cells = indicator(labels, h, dense=u.ndim == 3)
-        weight = np.bincount(labels, None, h) if weights is None else (cells @ weights.T).T
-    weighted = block.weigh(u)
+    labels, weighted = block.labels if h > 1 else None, block.weigh(u)
+    weight = cell_weights(labels, h, block.weights, block.n)
     if by_slice and labels is not None:
-        second = np.zeros((*u.shape[:-2], h, u.shape[-1], u.shape[-1]))
-        for cell, rows, w in by_cell(block.with_x(u), labels, h):
-            second[..., cell, :, :] = scatter(rows, w)
+        first, second = cell_moments(block.with_x(u), labels, h)
     else:
-        second = weighted.mT @ u
+        first, second = cell_sums(weighted, labels, h), weighted.mT @ u
     if features is None:
-        return _Sums(weight, cells @ weighted, second, None, None)
+        return _Sums(weight, first, second, None, None)
     f = block.weigh(features(block))
-    return _Sums(weight, cells @ weighted, second, np.add.reduce(f, axis=-2), f.mT @ u)
+    return _Sums(weight, first, second, np.add.reduce(f, axis=-2), f.mT @ u)
 
 
 def _pool(sums: _Sums, member: Matrix | None) -> tuple[Vector, Matrix, Matrix]:
@@ -173,10 +167,8 @@ def _whiten_by_cholesky(pooled: Matrix, raw: Matrix, origin: Vector, ridge: floa
     """A triangular W with W′ pooled W = I, or None if the sums cannot give it accurately."""
     if ridge:
         pooled = pooled + ridge * np.diag(pooled.diagonal())
-    factor, failed = lapack.dpotrf(pooled)
-    if failed:
+    if (whiten := inverse_cholesky(pooled)) is None:
         return None
-    whiten: Matrix = lapack.dtrtri(factor, overwrite_c=1)[0]
     # The second term makes a column that varies only in its last digit count as inflated.
     size = raw.diagonal() + (1e-12 * origin) ** 2
     inflation = np.vdot(whiten.T * size, whiten.T)

@@ -34,12 +34,17 @@ class SteinSums(NamedTuple):
     def tensors(self, order: int, rotation: Matrix | None = None) -> Tensor:
         """E[Fₖ H_r(z)], as (K, p, …, p), with z first turned by `rotation`."""
         p = self.scale.p if rotation is None else rotation.shape[1]
+        scale, features = self.scale, self.features
+        late = order == 2 and scale.stable and rotation is None  # whiten the sums, not the rows
 
         def block_sums(block: Batch) -> tuple[Tensor, Tensor, Tensor]:
-            z, f = self.scale.z(block.x, rotation), block.weigh(self.features(block))
+            z = block.x - scale.mean if late else scale.z(block.x, rotation)
+            f = block.weigh(features(block))
             return _raw(z, f, order), _raw(z, f, max(order - 2, 0)), _raw(z, f, 0)
 
         top, lower, zeroth = self.source.reduce(block_sums, 4096 if order > 2 else 0)
+        if late:
+            top = scale.whiten.T @ top @ scale.whiten
         tensor = unpack(top, p, order) if order > 2 else top
         if order == 4:
             lower -= zeroth[:, None, None] * identity(p) / 2

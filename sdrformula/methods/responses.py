@@ -34,7 +34,7 @@ def centred(source: Source) -> Response:
     """y − ȳ, which leads to the central mean space."""
     rows = source.outcomes()
     y = rows.y - mean(rows.y[:, 0], rows.weights).flat[0]
-    if not 1e-120 < np.vdot(y, y) / source.n < 1e120:  # the tests take fourth powers
+    if not 1e-120 < float(np.einsum("ij,ij", y, y)) / source.n < 1e120:  # tests take fourth powers
         raise DataError(
             f"The response {source.schema.responses[0].name!r} is too large or too small to raise "
             "to powers. Rescale it to within 1e-60 and 1e60, which leaves the directions unchanged."
