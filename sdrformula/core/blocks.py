@@ -1,8 +1,9 @@
 """Work through rows in cache-sized blocks, a thread per core."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar, copy_context
 from functools import cache, reduce
 from threading import Lock
 from typing import Any, TypeVar
@@ -13,7 +14,8 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 BLOCK_VALUES = 2**17  # 1 MB of doubles, which stays in a core's cache
-_threads_in_use = Lock()
+_blas_in_use = Lock()
+_cores = ContextVar("cores", default=0)  # that `own_threads` has taken over; 0 outside it
 
 
 def add_up(a: Any, b: Any) -> Any:
@@ -54,29 +56,37 @@ def tiles(n: int, most: int) -> list[slice]:
 
 
 def sum_in_threads(f: Callable[[S], T], items: Sequence[S]) -> T:
-    """`add_up` the results of `f` over `items`, in order, on as many threads as BLAS may use.
-
-    BLAS shares a tall, thin product out badly, so it is held to one thread meanwhile.
-    """
+    """`add_up` the results of `f` over `items`, in order, on as many threads as BLAS may use."""
 
     def total(run: Sequence[S]) -> T:
+        _cores.set(1)  # in this thread's own copy of the context
         return reduce(add_up, map(f, run))
 
-    # The BLAS limit belongs to the whole process, so only one caller at a time may move it.
-    if len(items) < 2 or not _threads_in_use.acquire(blocking=False):
-        return total(items)
-    try:
-        blas = _blas()
-        cores = min(len(items), *[lib.num_threads for lib in blas.lib_controllers] or [1])
-        if cores == 1:
-            return total(items)
-        runs = [items[run] for run in tiles(len(items), -(-len(items) // cores))]
-        with blas.limit(limits=1), ThreadPoolExecutor(cores - 1) as pool:
-            # The context carries numpy's error settings.
+    if len(items) == 1:
+        return f(items[0])
+    with own_threads():
+        runs = [items[run] for run in tiles(len(items), -(-len(items) // _cores.get()))]
+        with ThreadPoolExecutor(len(runs)) as pool:
             others = [pool.submit(copy_context().run, total, run) for run in runs[1:]]
-            return reduce(add_up, (other.result() for other in others), total(runs[0]))
-    finally:
-        _threads_in_use.release()
+            first = copy_context().run(total, runs[0])
+            return reduce(add_up, (other.result() for other in others), first)
+
+
+@contextmanager
+def own_threads() -> Iterator[None]:
+    """Hold BLAS to one thread, and leave its cores to `sum_in_threads`.
+
+    BLAS shares out a tall, thin product badly, and its idle threads spin for a while afterwards.
+    """
+    with ExitStack() as stack:
+        cores = _cores.get()
+        # The limit belongs to the whole process, so only one caller at a time may move it.
+        if not cores and _blas_in_use.acquire(blocking=False):
+            stack.callback(_blas_in_use.release)
+            cores = min((library.num_threads for library in _blas().lib_controllers), default=1)
+            stack.enter_context(_blas().limit(limits=1))
+        stack.callback(_cores.reset, _cores.set(cores or 1))
+        yield
 
 
 @cache

@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from sdrformula.core.batch import Batch
+from sdrformula.core.blocks import sum_in_threads, tiles
 from sdrformula.core.cells import by_cell, identity, outer
-from sdrformula.core.scale import Scale
+from sdrformula.core.scale import Scale, project
 from sdrformula.core.source import Source
 from sdrformula.core.spectrum import inverse_root
 from sdrformula.core.standardize import Moments
@@ -93,10 +94,14 @@ class SliceRows(SliceMoments):
         if order == 3:
             parts = zip(share, self._rows, strict=True)
             return sum((f * _third_square(b, w[:, None]) for f, (b, w) in parts), np.zeros(1))
-        # (C − I)² = B′(BB′ − 2I)B + I, where C = B′B.
-        roots = [b * np.sqrt(w)[:, None] for b, w in self._rows]
-        images = [f * (b @ b.T @ b - 2 * b) for f, b in zip(share, roots, strict=True)]
-        square: Matrix = np.vstack(roots).T @ np.vstack(images)
+
+        def part(run: slice) -> Matrix:
+            # (C − I)² = B′(BB′ − 2I)B + I, where C = B′B.
+            roots = [b * np.sqrt(w)[:, None] for b, w in self._rows[run]]
+            images = [f * (b @ b.T @ b - 2 * b) for f, b in zip(share[run], roots, strict=True)]
+            return np.vstack(roots).T @ np.vstack(images)
+
+        square = sum_in_threads(part, tiles(len(share), 32))
         return (square + square.T) / 2 + share.sum() * identity(self.p)
 
     def norm(self, order: int, basis: Matrix) -> float:
@@ -119,11 +124,10 @@ def slice_rows(source: Source, scale: Scale, moments: Moments) -> SliceRows:
     """Gather the centred rows of each slice. The source's labels are the slices."""
     rows = source.take(np.arange(source.n))
     assert rows.labels is not None
-    parts = []
-    for h, z, w in by_cell(rows.with_x(scale.z(rows.x)), rows.labels, len(moments.share)):
-        parts.append(
-            (z - moments.mean[h], np.full(len(z), 1 / len(z)) if w is None else w / w.sum())
-        )
+    standardised, parts = rows.with_x(project(rows.x, scale.mean, scale.whiten)), []
+    for h, z, w in by_cell(standardised, rows.labels, len(moments.share)):
+        z -= moments.mean[h]
+        parts.append((z, np.full(len(z), 1 / len(z)) if w is None else w / w.sum()))
     return SliceRows(moments.share, (moments.mean,), parts)
 
 

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import isfinite
 from typing import Any, Literal, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from sdrformula.core.blocks import sum_in_threads, tiles
 from sdrformula.core.types import Codes, Matrix
 from sdrformula.errors import DataError
 
@@ -118,7 +120,9 @@ def all_finite(values: Matrix) -> bool:
         flat = values.ravel("K")
         total = np.vdot(flat, flat)
     else:
-        total = np.einsum("ij->" if values.ndim == 2 else "i->", values)
+        add = partial(np.einsum, "ij->" if values.ndim == 2 else "i->")
+        runs = tiles(len(values), max(2**21 * len(values) // values.size, 1))
+        total = sum_in_threads(lambda rows: float(add(values[rows])), runs)
     return isfinite(total) or bool(np.isfinite(values).all())  # the sum alone may overflow
 
 

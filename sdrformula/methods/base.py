@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from sdrformula.core.blocks import own_threads
 from sdrformula.core.cells import identity
 from sdrformula.core.cumulants import SliceMoments, slice_rows, third_cumulants
 from sdrformula.core.fit import Method, Spectrum, Support
@@ -56,6 +57,13 @@ class KernelMethod(Method):
         return np.maximum(eigenvalues, 0)
 
     def fit(self, source: Source, numdir: int) -> Spectrum:
+        if not 25 < len(source.schema.columns) <= 250:
+            return self._fit(source)
+        # At these sizes the p × p steps wake BLAS's threads, and are too small to repay them.
+        with own_threads():
+            return self._fit(source)
+
+    def _fit(self, source: Source) -> Spectrum:
         scale, moments, rank, slices = measured = self.measure(source)
         kernel = self.candidate(source, measured)
         values, vectors = eigen(kernel, by_magnitude=self.signed)
