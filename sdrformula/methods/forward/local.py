@@ -60,7 +60,8 @@ def neighbourhoods(rows: Rows, basis: Matrix, anchors: int, size: float) -> Neig
     """Moments of about `size` rows that are near each anchor in z @ basis."""
     n, p = rows.z.shape
     size = min(size, 0.7 * n)
-    u = rows.z @ (basis / bandwidth(size / n, basis.shape[1]))
+    metric = basis / bandwidth(size / n, basis.shape[1])
+    u = rows.z @ metric
     centres = u[spaced(n, anchors)]
     i, j = np.triu_indices(p + 1)
 
@@ -83,6 +84,8 @@ def neighbourhoods(rows: Rows, basis: Matrix, anchors: int, size: float) -> Neig
     with_y = (with_y / mass[:, None]).reshape(len(centres), p + 1, -1)
     z_mean, y_mean = second[:, 1:, :1], with_y[:, :1]
     covariance = second[:, 1:, 1:] - z_mean * z_mean.mT
+    if size < 0.7 * n and _clustered(centres, metric.T @ covariance.mean(axis=0) @ metric):
+        return neighbourhoods(rows, basis, anchors, 2 * size)
     cross = with_y[:, 1:] - z_mean * y_mean
     sizes = mass**2 / squares
     trust = sizes / (sizes + 0.08 * size)
@@ -142,6 +145,16 @@ def descend(rows: Rows) -> list[Matrix]:
         bases += [axes[:, :k] for k in range(d, lower, -1)]
         d = lower
     return bases[::-1]
+
+
+def _clustered(u: Matrix, local_covariance: Matrix) -> bool:
+    """Whether neighbourhoods are far narrower than smoothly spread u, at bandwidth 1, would give.
+
+    Each then lies within one cluster, as along a dummy, and its slope is nothing but noise.
+    """
+    low, high = np.sort(u, axis=0)[[len(u) // 20, -1 - len(u) // 20]]
+    variance = ((high - low) / 3.29) ** 2
+    return bool(np.any(local_covariance.diagonal() < 0.4 * variance / (1 + variance)))
 
 
 def _ridged(covariance: Tensor, ridge: Vector) -> Tensor:

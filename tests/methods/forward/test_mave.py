@@ -52,6 +52,15 @@ def test_a_dominant_dummy_is_found(method):
 
 
 @both
+def test_dummies_alone_do_not_lead_the_steps_astray(method):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        x = (rng.random((400, 6)) < 0.4).astype(float)
+        y = 2 * x[:, 0] + 0.3 * rng.normal(size=400)
+        assert subspace_distance(basis(y, 1, method, x), np.eye(6)[0]) < 0.3
+
+
+@both
 def test_narrow_neighbourhoods_on_many_rows_keep_gaining_accuracy(method):
     rng = np.random.default_rng(0)
     x = rng.uniform(-2, 2, (12_000, 3))
