@@ -9,6 +9,19 @@ import time
 import tracemalloc
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+
+def sample(n, p):
+    """Correlated predictors and a response with two directions: y, x, and both in a frame."""
+    rng = np.random.default_rng(n + p)
+    x = rng.normal(size=(n, p))
+    x += 0.5 * rng.normal(size=(n, 1))
+    y = x[:, 0] + x[:, 1] ** 2 + rng.normal(size=n)
+    names = [f"x{j + 1}" for j in range(p)]
+    return y, x, pd.DataFrame(x, columns=names).assign(y=y)
+
 
 def seconds(call, budget=0.5):
     """The best time of `call`, repeated for about `budget` seconds."""

@@ -1,0 +1,23 @@
+"""Every timing in one run, beside dr, statsmodels and MAVE where they are installed.
+
+Usage: python -m benchmarks
+
+It takes about half an hour with the R packages, most of it in R. Each part also runs alone.
+`out_of_core`, which writes 8 GB, and the simulations are not among them.
+"""
+
+import subprocess
+import sys
+
+PARTS = [
+    "speed_moments",
+    "speed_sweep",
+    "speed_resampling",
+    "speed_ire",
+    "accuracy_speed",
+    "sparse",
+]
+
+for part in PARTS:
+    print(f"\n## {part}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{part}"], check=True)

@@ -1,0 +1,88 @@
+"""The manual says what the code does."""
+
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sdrformula
+from sdrformula import METHODS, SDR, SDRResults, UnsupportedError, support_table
+from tests.samples import frame
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("vignettes/*.md")]
+
+
+def read(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def test_the_readme_shows_its_example_and_the_real_output(capsys):
+    runpy.run_path(ROOT / "vignettes/first_fit.py")
+    assert capsys.readouterr().out in read("README.md")
+    assert read("vignettes/first_fit.py").split('"""')[-1].strip() in read("README.md")
+
+
+def markdown(table):
+    rows = [[table.index.name, *table.columns], ["---"] * (1 + table.shape[1])]
+    for name, row in table.iterrows():
+        rows.append([f"`{name}`", *({True: "yes", False: ""}.get(cell, cell) for cell in row)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def test_the_support_table_is_the_codes():
+    assert markdown(support_table()) in read("docs/methods.md")
+
+
+@pytest.mark.parametrize("method", support_table().index)
+def test_every_cell_of_the_support_table_works_or_is_refused(method):
+    data = frame(200, 3, link=lambda x: x[:, 0] + x[:, 0] ** 2)
+    y, x = data.pop("y").to_numpy(), data.to_numpy()
+    y = (y < 0.5).astype(float) if method == "convex" else y
+    kinds = {
+        "group": (y, {"group": np.arange(200) % 2}),
+        "weights": (y, {"weights": 1 + np.arange(200) % 3}),
+        "several responses": (np.column_stack([y, y + x[:, 1]]), {}),
+        "3+ classes": (np.array(list("abc"))[np.digitize(x[:, 0], [-0.5, 0.5])], {}),
+    }
+    tests = {
+        "dimension_test": lambda res: res.dimension_test()["pvalue"][0],
+        "coordinate_test": lambda res: res.coordinate_test("~ . - x1").pvalue,
+        "joint_test": lambda res: res.joint_test("~ . - x1", 1).pvalue,
+        "permutation_test": lambda res: res.permutation_test(19, rng=0)["pvalue"][0],
+    }
+    row = support_table().loc[method]
+    plain = SDR(y, x, method).fit()
+    fits = [plain]
+    for kind, (response, options) in kinds.items():
+        if row[kind]:
+            fits.append(SDR(response, x, method, **options).fit())
+            assert not np.allclose(fits[-1].basis(1), plain.basis(1)) or method == "sparse"
+        else:
+            with pytest.raises(UnsupportedError):
+                SDR(response, x, method, **options).fit()
+    if row[["group", "weights", "several responses"]].all():
+        options = kinds["group"][1] | kinds["weights"][1]
+        fits.append(SDR(kinds["several responses"][0], x, method, **options).fit())
+    for name, pvalue in tests.items():
+        if row[name]:
+            assert all(0 <= pvalue(res) <= 1 for res in fits)
+        else:
+            with pytest.raises(UnsupportedError):
+                pvalue(plain)
+
+
+def test_the_reference_names_everything_public():
+    page = read("docs/api.md")
+    members = [name for kind in (SDRResults, SDR) for name in dir(kind) if name[0] != "_"]
+    missing = [n for n in [*sdrformula.__all__, *members] if not re.search(rf"[`.]{n}\b", page)]
+    assert missing == []
+    assert [name for name in METHODS if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#\s]+\.\w+)[)#]", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
