@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdrformula.core.batch import Batch, Response, Schema
+from sdrformula.core.blocks import own_threads
 from sdrformula.core.limits import check_memory
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.inference.spline import Spline, fit_spline
@@ -52,6 +53,7 @@ class Smoother(NamedTuple):
         return u if group is None else np.hstack([u, np.eye(self.groups)[group]])
 
 
+@own_threads()  # its many small solves run several times slower on BLAS's threads
 def fit_smoother(rows: Batch, schema: Schema) -> Smoother:
     """Learn each response from the scores in `rows.x`, and from the group if there is one."""
     rows = thin(rows, schema, MOST_ROWS)
