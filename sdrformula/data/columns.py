@@ -118,7 +118,7 @@ def all_finite(values: Matrix) -> bool:
     """Whether every value is finite, in one pass and without a temporary when that is so."""
     if values.size < 8192:
         flat = values.ravel("K")
-        total = np.vdot(flat, flat)
+        total = float(np.vdot(flat, flat))
     else:
         add = partial(np.einsum, "ij->" if values.ndim == 2 else "i->")
         runs = tiles(len(values), max(2**21 * len(values) // values.size, 1))
