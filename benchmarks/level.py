@@ -1,6 +1,6 @@
 """How often `pvalue` rejects a true dimension at the 5% level, and how often a false one.
 
-Usage: python -m benchmarks.level [level | further | power] [runs] [part of a method's label ...]
+Usage: python -m benchmarks.level [level | further | power | dr] [runs] [part of a label ...]
 """
 
 import sys
@@ -95,6 +95,21 @@ def positives_rate(n, d, runs):
     return f"{rejection_rate(pvalue, runs, 'positives', n, d):.1f}"
 
 
+def dr_columns(runs):
+    """dr's p-values beside ours, for one true direction under elliptical t5 at n = 1004."""
+    columns = ["pvalue_normal", "pvalue_general", "pvalue"]
+    print_header("Method", *(f"`{name}`" for name in columns))
+    for method, link in [("sir", LINEAR), ("save", COS), ("phdres", COS)]:
+
+        def pvalues(rng, method=method, link=link):
+            x = LAWS["elliptical t5"](rng, 1004, 5)
+            res = SDR(link(x, rng.normal(size=1004), np.ones(1)), x, method, numdir=2).fit()
+            return res.dimension_test().reindex(columns=columns).loc[1]
+
+        rates = rejection_rate(pvalues, runs, "dr", method)
+        print_row(f"`{method}`", *(f"{rate:.1f}" if rate else "" for rate in rates))
+
+
 def table(cases, designs, runs):
     """A row for each case and a column for each design, with the laws side by side in a cell."""
     print("Each cell:", " / ".join(LAWS), "\n")
@@ -120,6 +135,8 @@ def main(part="level", runs="1000", *only):
         if not only:
             rates = (positives_rate(n, d, int(runs)) for d, n in sizes)
             print_row("`convex`, positives only", *rates)
+    elif part == "dr":
+        dr_columns(int(runs))
     elif part == "further":
         designs = {"d = 2, p = 5": (1004, 5, [1, 1], 2), "d = 1, p = 2": (1004, 2, [1], 1)}
         table([case for case in cases if case.second], designs, int(runs))

@@ -65,7 +65,7 @@ def sdr(
     >>> import numpy as np, pandas as pd
     >>> df = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)), columns=["a", "b", "c"])
     >>> df["y"] = (df.a + df.b) ** 2
-    >>> sdr("y ~ .", df, method="save").basis(1).round(1)
+    >>> sdr("y ~ .", df, method="save").basis(1).abs().round(1)
        Dir1
     a   0.7
     b   0.7

@@ -87,7 +87,7 @@ print(s0.to_r("ais").replace(", data", ",\n   data"))
 
 # %% [markdown]
 # `crosscheck` runs that call in R and compares every quantity. It needs R, dr, and
-# `pip install "sdrformula[r]"`.
+# `pip install ".[r]"` in a clone.
 
 # %%
 try:

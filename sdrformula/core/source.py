@@ -26,6 +26,7 @@ class Source(Protocol):
         """Apply `f` to non-empty blocks of rows and `add_up` the results in order: one pass.
 
         `min_rows` asks for blocks at least that tall, when `f` has a high cost per call.
+        `f` may be sent to other processes, so it should not refer to the source.
         """
 
     def head(self) -> Batch:

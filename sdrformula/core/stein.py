@@ -66,10 +66,11 @@ class SteinSums(NamedTuple):
             kernel = contract(self.tensors(order, rotation))
         if not adjust:
             return kernel
+        scale, features = self.scale, self.features
 
         def own_terms(block: Batch) -> tuple[Matrix, float]:
-            z = self.scale.z(block.x, rotation)
-            size, s = squared_norms(block.weigh(self.features(block))), squared_norms(z)
+            z = scale.z(block.x, rotation)
+            size, s = squared_norms(block.weigh(features(block))), squared_norms(z)
             a, b, c = Hermite(order).contraction(s, 2 * s, z.shape[1])
             pairs = block.n if block.weights is None else float(block.weights @ block.weights)
             return scatter(z, size * (a - 2 * b)) + np.sum(size * c) * identity(z.shape[1]), pairs

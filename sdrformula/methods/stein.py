@@ -137,5 +137,5 @@ def detrended(m: SteinMoments) -> SteinSums:
 
 def mean_square(sums: SteinSums) -> float:
     """The mean of F², from the rows themselves."""
-    total = sums.source.reduce(lambda block: block.weigh(sums.features(block) ** 2).sum())
-    return float(total / sums.source.n)
+    source, _, features, _ = sums
+    return float(source.reduce(lambda block: block.weigh(features(block) ** 2).sum()) / source.n)

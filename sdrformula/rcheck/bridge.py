@@ -38,7 +38,7 @@ class RSession:
         if not (os.environ.get("R_HOME") or shutil.which("R")):
             raise MissingRError(f"crosscheck() needs R, which was not found. {_INSTALL_R}")
         if find_spec("rpy2") is None:
-            raise MissingRError('crosscheck() needs rpy2: pip install "sdrformula[r]"')
+            raise MissingRError('crosscheck() needs rpy2: in a clone, pip install ".[r]"')
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("child.py")],

@@ -24,7 +24,7 @@ def panels(
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise ImportError('Plots need matplotlib: pip install "sdrformula[plot]"') from error
+        raise ImportError("Plots need matplotlib: pip install matplotlib") from error
     figure, grid = pyplot.subplots(
         rows, columns, figsize=size, squeeze=False, layout="constrained", **options
     )

@@ -2,12 +2,14 @@
 
 import pickle
 
+import cloudpickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from sdrformula import METHODS, SDR, TooLargeError, subspace_distance
 from sdrformula.core import blocks
+from sdrformula.core.source import MemorySource
 from sdrformula.methods import cume, option_names
 from sdrformula.methods.base import KernelMethod
 from tests.samples import skewed
@@ -64,6 +66,20 @@ def test_blocks_of_rows_add_up_to_the_whole(method, monkeypatch):
     monkeypatch.setattr(blocks, "block_rows", lambda *_: 97)
     monkeypatch.setattr(cume, "tiles", lambda n, most: tiles(n, 97))
     assert_same_fit(fit(method, weights=weights), whole)
+
+
+@every
+def test_what_would_be_sent_to_workers_holds_no_rows(method, monkeypatch):
+    reduce, sizes = MemorySource.reduce, []
+
+    def spy(source, f, min_rows=0):
+        sizes.append(len(cloudpickle.dumps(f)))
+        return reduce(source, f, min_rows)
+
+    monkeypatch.setattr(MemorySource, "reduce", spy)
+    y, x = skewed(n=25_000, p=2)
+    fit(method, y, x).summary()
+    assert max(sizes) < y.nbytes / 4
 
 
 @every

@@ -125,7 +125,7 @@ def test_missing_r_is_named(monkeypatch):
 def test_missing_rpy2_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("R_HOME", str(tmp_path))
     monkeypatch.setitem(sys.modules, "rpy2", None)
-    with pytest.raises(MissingRError, match=r"sdrformula\[r\]"):
+    with pytest.raises(MissingRError, match=r"needs rpy2.*pip install"):
         fit("sir").crosscheck()
 
 

@@ -104,5 +104,5 @@ def test_without_matplotlib_the_error_names_the_extra(kind, monkeypatch):
     with monkeypatch.context() as patch:
         for name in [name for name in sys.modules if name.startswith("matplotlib")]:
             patch.setitem(sys.modules, name, None)
-        with pytest.raises(ImportError, match=r"sdrformula\[plot\]"):
+        with pytest.raises(ImportError, match="pip install matplotlib"):
             sdr(f"y {X}", DF).plot(kind)
