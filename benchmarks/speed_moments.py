@@ -3,14 +3,17 @@
 Usage: python -m benchmarks.speed_moments [fits | summaries | orders | step | start ...]
 """
 
+import compileall
 import subprocess
 import sys
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from statsmodels.regression import dimred
 
+import sdrformula
 from benchmarks.simulate import print_header, print_row
 from benchmarks.timing import peak_bytes, r_seconds, ratio, sample, seconds, show
 from sdrformula import SDR, sdr
@@ -101,6 +104,7 @@ def step():
 
 def start():
     """A fresh interpreter that imports the package."""
+    compileall.compile_dir(Path(sdrformula.__file__).parent, quiet=1)  # as an install does
     ours, theirs = (
         seconds(partial(subprocess.run, [sys.executable, "-c", f"import {name}"], check=True), 4)
         for name in ("sdrformula", "formulaic")

@@ -13,7 +13,7 @@ from sdrformula.core.batch import Batch
 S = TypeVar("S")
 T = TypeVar("T")
 
-BLOCK_VALUES = 2**17  # 1 MB of doubles, which stays in a core's cache
+BLOCK_VALUES = 2**18  # 2 MB of doubles: near a core's cache, and enough to keep threads off the GIL
 _blas_in_use = Lock()
 _cores = ContextVar("cores", default=0)  # that `own_threads` has taken over; 0 outside it
 
@@ -45,7 +45,7 @@ def block_rows(p: int, min_rows: int) -> int:
 
 def in_strips(f: Callable[[Batch], T], width: int) -> Callable[[Batch], T]:
     """Have `f`, which makes `width` values for every row, work on a few rows at a time."""
-    rows = max(128, 4 * BLOCK_VALUES // width)
+    rows = max(128, 2 * BLOCK_VALUES // width)
     return lambda block: reduce(add_up, (f(block.take(i)) for i in tiles(block.n, rows)))
 
 

@@ -33,7 +33,7 @@ class Response(NamedTuple):
 def centred(source: Source) -> Response:
     """y − ȳ, which leads to the central mean space."""
     rows = source.outcomes()
-    y = rows.y - mean(rows.y[:, 0], rows.weights).flat[0]
+    y = rows.y - _mean(rows.y[:, 0], rows.weights)
     if not 1e-120 < float(np.einsum("ij,ij", y, y)) / source.n < 1e120:  # tests take fourth powers
         raise DataError(
             f"The response {source.schema.responses[0].name!r} is too large or too small to raise "
@@ -46,7 +46,7 @@ def powers(source: Source, k: int) -> Response:
     """Standardised y and its powers up to k, whitened: the central k-th moment space."""
     source = centred(source).source
     rows = source.outcomes()
-    sd = float(np.sqrt(mean(rows.y[:, 0] ** 2, rows.weights)))
+    sd = _mean(rows.y[:, 0] ** 2, rows.weights) ** 0.5
     return _components(source, partial(_powers, sd, k), whiten=True, floor=1e-14)
 
 
@@ -79,10 +79,10 @@ class Residual:
         return self.features(block) - self.scale.z(block.x, self.slope.mT)
 
 
-def mean(values: Vector, weights: Vector | None) -> Vector:
-    """The weighted mean; one for each resample if the weights are stacked."""
-    total = np.add.reduce(values) if weights is None else weights @ values
-    return np.asarray(total / len(values))
+def _mean(values: Vector, weights: Vector | None) -> float:
+    """The weighted mean. Stacked resamples have no one mean, and the plain one serves them all."""
+    total = np.add.reduce(values) if weights is None or weights.ndim > 1 else weights @ values
+    return float(total / len(values))
 
 
 def midranks(source: Source) -> Vector:

@@ -117,11 +117,11 @@ def stein_moments(fit: Fit) -> SteinMoments:
 
 def response_variance(m: SteinMoments, residual: bool = False) -> Vector:
     """Of y, or of its OLS residual; as a column with a row for each resample."""
-    rows = m.sums.source.outcomes()
-    y = rows.y[:, 0]
-    variance = (responses.mean(y * y, rows.weights) - responses.mean(y, rows.weights) ** 2)[
-        ..., None
-    ]
+    _, y, weights, *_ = m.sums.source.outcomes()
+    if weights is None:  # y is centred already
+        variance = np.einsum("ij,ij->j", y, y) / len(y)
+    else:  # but not under a resample's weights
+        variance = weights @ y**2 / len(y) - (weights @ y / len(y)) ** 2
     return variance - (m.cross**2).sum(axis=-1) if residual else variance
 
 
