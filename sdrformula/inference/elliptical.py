@@ -56,12 +56,14 @@ def _robust_scale(x: Matrix, names: list[str], rng: np.random.Generator) -> tupl
     spread = np.median(np.abs(x - median), axis=0)
     with warnings.catch_warnings(action="ignore"):  # of a singular scatter, which is refused below
         mcd = MinCovDet(random_state=int(rng.integers(2**32))).fit((x - median) / spread)
-    values, vectors = np.linalg.eigh(mcd.covariance_)
-    if not values[0] > 1e-13 * values[-1]:
+    # Reweighting a singular scatter lets in rows at random, so it is the raw one that tells.
+    raw = np.linalg.eigvalsh(mcd.raw_covariance_)
+    if not raw[0] > 1e-13 * raw[-1]:
         raise DataError(
             "The robust scatter is singular: half the rows or more satisfy a linear equation in "
             "the predictors. Leave out one of the columns involved."
         )
+    values, vectors = np.linalg.eigh(mcd.covariance_)
     return median + spread * mcd.location_, vectors / np.sqrt(values) / spread[:, None]
 
 

@@ -12,8 +12,8 @@ def support_table() -> pd.DataFrame:
 
     The kinds of data combine freely, and each test works with all that its method takes.
 
-    >>> support_table().loc["save", ["group", "weights", "joint_test"]].tolist()
-    [True, True, False]
+    >>> support_table().query("group").index.tolist()
+    ['sir', 'save', 'ire']
     """
     rows = {
         kind.name: {

@@ -76,10 +76,11 @@ def test_an_indicator_is_refused_by_name(ones):
         elliptical_weights("y ~ .", FRAME.assign(f=(np.arange(N) < ones) * 1.0), rng=0)
 
 
-def test_most_rows_on_a_plane_are_refused():
+@pytest.mark.parametrize("seed", range(4))
+def test_most_rows_on_a_plane_are_refused(seed):
     frame = FRAME.assign(c=np.where(np.arange(N) < 180, FRAME["a"] + FRAME["b"], FRAME["y"]))
     with pytest.raises(DataError, match="linear equation"):
-        elliptical_weights("y ~ .", frame, rng=0)
+        elliptical_weights("y ~ .", frame, rng=seed)
 
 
 @pytest.mark.parametrize(
