@@ -103,6 +103,11 @@ class Method:
         """Whether `fit` takes many resamples of standardised rows at once, as one stacked batch."""
         return False
 
+    @property
+    def conditions(self) -> int:
+        """What it assumes of the predictors: 0 nothing, 1 linearity, 2 constant variance too."""
+        return min(getattr(self, "order", 2), 2)
+
     def check(self, fit: "Fit") -> None:
         """Warn if the user's own fit looks wrong. Resamples are not checked."""
 

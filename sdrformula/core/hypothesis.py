@@ -45,13 +45,13 @@ class Test:
 
 
 @runtime_checkable
-class TestsDimension(Protocol):
+class HasDimensionTest(Protocol):
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         """Tests of dimension m against more than m, for m = 0, …, count − 1 at least."""
 
 
 @runtime_checkable
-class TestsCoordinates(Protocol):
+class HasCoordinateTest(Protocol):
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         """For each (p, r) contrast C, the test that C′β = 0 for every direction β.
 
@@ -61,6 +61,6 @@ class TestsCoordinates(Protocol):
 
 
 @runtime_checkable
-class TestsJointly(Protocol):
+class HasJointTest(Protocol):
     def joint_test(self, fit: Fit, contrast: Matrix, d: int) -> Test:
         """The test that the dimension is `d` and that C′β = 0 for every direction β."""

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
 from sdrformula.core.fit import Fit
-from sdrformula.core.hypothesis import Test, TestsCoordinates, TestsJointly
+from sdrformula.core.hypothesis import HasCoordinateTest, HasJointTest, Test
 from sdrformula.core.spectrum import normalize
 from sdrformula.core.types import Matrix
 from sdrformula.errors import SDRError, UnsupportedError, check_count
@@ -38,7 +38,7 @@ def span_contrast(fit: Fit, given: ArrayLike, names: list[str]) -> Matrix:
 
 def coordinate_tests(fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
     """For each contrast C, test that C′β = 0 for every direction β."""
-    if not isinstance(fit.method, TestsCoordinates):
+    if not isinstance(fit.method, HasCoordinateTest):
         raise UnsupportedError(
             f'method="{fit.method.name}" has no coordinate test. The moment methods and "ire" do.'
         )
@@ -48,7 +48,7 @@ def coordinate_tests(fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> li
 
 def joint_test(fit: Fit, contrast: Matrix, d: int) -> Test:
     """Test the dimension and the contrast together."""
-    if not isinstance(fit.method, TestsJointly):
+    if not isinstance(fit.method, HasJointTest):
         raise UnsupportedError(
             f'method="{fit.method.name}" has no joint test; "ire" does. Or use coordinate_test().'
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from sdrformula.core.fit import Fit, Spectrum
-from sdrformula.core.hypothesis import Test, TestsDimension
+from sdrformula.core.hypothesis import HasDimensionTest, Test
 from sdrformula.errors import UnsupportedError
 
 
@@ -16,7 +16,7 @@ def testable_dimensions(fit: Fit) -> int:
 
 def dimension_table(fit: Fit) -> pd.DataFrame:
     """The method's large-sample tests, a row for each null dimension."""
-    if not isinstance(fit.method, TestsDimension):
+    if not isinstance(fit.method, HasDimensionTest):
         other = (
             "permutation_test()"
             if isinstance(fit.estimate, Spectrum)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.core.fit import Fit, Spectrum
-from sdrformula.core.hypothesis import TestsDimension
+from sdrformula.core.hypothesis import HasDimensionTest
 from sdrformula.core.types import Seed
 from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
 from sdrformula.inference.bic import bic_table
@@ -42,7 +42,7 @@ def select(
     random = generator(rng)
     if by == "test":
         own = fit.estimate.dimension
-        if isinstance(fit.method, TestsDimension) or (own is None and _has_kernel(fit)):
+        if isinstance(fit.method, HasDimensionTest) or (own is None and _has_kernel(fit)):
             return _by_tests(fit, 0.05 if level is None else level, random)
         if level is not None:
             raise UnsupportedError(

@@ -25,6 +25,7 @@ class IHT(Stein):
 
     name = "iht"
     title = "Iterative Hessian transformation"
+    conditions = 1
     order = 2
 
     def response(self, source: Source) -> responses.Response:

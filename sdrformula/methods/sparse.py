@@ -70,6 +70,7 @@ class SparseSIR(Method):
 
     name = "sparse"
     title = "Sparse sliced inverse regression"
+    conditions = 1
     support: ClassVar[Support] = Support(labels=True)
 
     nslices: int | None = None

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from sdrformula.core.hypothesis import TestsCoordinates, TestsDimension, TestsJointly
+from sdrformula.core.hypothesis import HasCoordinateTest, HasDimensionTest, HasJointTest
 from sdrformula.methods import METHODS, option_names
 from sdrformula.methods.base import KernelMethod
 
@@ -22,9 +22,9 @@ def support_table() -> pd.DataFrame:
             "several responses": kind.support.multivariate,
             "3+ classes": kind.support.classes,
             "out of core": kind.support.out_of_core,
-            "dimension_test": issubclass(kind, TestsDimension),
-            "coordinate_test": issubclass(kind, TestsCoordinates),
-            "joint_test": issubclass(kind, TestsJointly),
+            "dimension_test": issubclass(kind, HasDimensionTest),
+            "coordinate_test": issubclass(kind, HasCoordinateTest),
+            "joint_test": issubclass(kind, HasJointTest),
             "permutation_test": issubclass(kind, KernelMethod),
             "options": ", ".join(sorted(option_names(kind))),
         }

@@ -18,8 +18,6 @@ from sdrformula.report.prediction import evident_dimension
 if TYPE_CHECKING:
     from sdrformula.results import SDRResults
 
-_FORWARD = {"opg", "mave", "auto"}  # these assume nothing about the law of the predictors
-_FIRST_ORDER = {"ols", "cume", "ire", "sparse"}
 _REMEDIES = {
     "linearity": 'Try transform_predictors("normal_scores"), or weights from '
     'sdrformula.elliptical_weights(), or method="mave", which does not need linearity.',
@@ -140,10 +138,7 @@ def quick_note(res: "SDRResults") -> list[str]:
 
 
 def _needs(method: Method, condition: str) -> bool:
-    if method.name in _FORWARD:
-        return condition == "slicing"
-    first_order = method.name in _FIRST_ORDER or getattr(method, "order", None) == 1
-    return condition != "constant variance" or not first_order
+    return method.conditions >= {"slicing": 0, "constant variance": 2}.get(condition, 1)
 
 
 def _left_out(sample: Screen, p: int, checks: list[Check]) -> list[str]:

@@ -43,6 +43,7 @@ class Auto(Method):
 
     name = "auto"
     title = "Automatic choice of model and dimension"
+    conditions = 0
 
     def fit(self, source: Source, numdir: int) -> ForwardEstimate:
         p = len(source.schema.columns)

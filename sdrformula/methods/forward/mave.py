@@ -44,6 +44,7 @@ class OPG(Method):
 
     name = "opg"
     title = "Outer product of gradients"
+    conditions = 0
     support: ClassVar[Support] = Support(multivariate=True)
     _widening: ClassVar[float] = 1.4  # p slopes need more neighbours than a prediction does
 

@@ -53,6 +53,7 @@ class IRE(Method):
 
     name = "ire"
     title = "Inverse regression estimator"
+    conditions = 1
     support: ClassVar[Support] = Support(
         groups=True, weights=True, multivariate=True, labels=True, out_of_core=True
     )
