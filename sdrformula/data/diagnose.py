@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from unicodedata import normalize
 
 import numpy as np
 
@@ -108,16 +109,19 @@ def check_spelling(label: str, levels: Sequence[str]) -> None:
     trimmed: dict[str, str] = {}
     folded: dict[str, str] = {}
     for level in levels:
-        words = "".join(c for c in level if c.isprintable() and not c.isspace())
+        words = "".join(c for c in normalize("NFC", level) if c.isprintable() and not c.isspace())
         if (twin := trimmed.setdefault(words, level)) != level:
             raise DataError(
-                f"{label} has the levels {twin!r} and {level!r}, which differ only in spaces or "
-                f"invisible characters. Tidy them, as with .str.strip(), or write factor({label})."
+                f"{label} has the levels {twin!r} and {level!r}, which differ only in spaces, "
+                "invisible characters or the coding of accents. Tidy them, as with .str.strip() "
+                f'and .str.normalize("NFC"), or write factor({label}).'
             )
-        if (twin := folded.setdefault(words.casefold(), level)) != level:
+        plain = normalize("NFKC", words).casefold().rstrip(".,;")
+        if (twin := folded.setdefault(plain, level)) != level:
             warn(
-                f"{label} has the levels {twin!r} and {level!r}, which differ only in case. They "
-                f"are kept apart, as in R: write tolower({label}) to join them, or factor({label})."
+                f"{label} has the levels {twin!r} and {level!r}, which differ only in case, letter "
+                "width or a final stop. They are kept apart, as in R: join them, as with "
+                f"tolower({label}), or write factor({label})."
             )
         elif words.casefold() in _NO_VALUE - {"-", "--", "na"} or words == "NA":
             warn(

@@ -321,3 +321,16 @@ def test_large_frames_are_copied_at_most_once(layout, position):
     assert_array_equal(x, np.delete(values, position, axis=1))
     snapshots = 0 if int(pd.__version__.partition(".")[0]) >= 3 else 2  # a copy, consolidated
     assert peak < (1.3 + snapshots) * values.nbytes
+
+
+def test_one_level_typed_in_two_ways_is_questioned(df):
+    def with_twin(twin):
+        g = [twin, *np.resize(["café", "A+", "A-"], len(df) - 1)]
+        return from_formula("y ~ g", df.assign(g=g), {})
+
+    with pytest.raises(SDRError, match="coding of accents"):
+        with_twin("cafe\u0301")
+    for twin in ("café.", "ｃａｆé"):
+        with pytest.warns(SDRWarning, match="differ only in"):
+            with_twin(twin)
+    assert len(with_twin("A").source.schema.columns) == 3
