@@ -148,7 +148,7 @@ class SlicedMethod(KernelMethod):
             dense = self.order > 1 and not thin
             scale, moments = standardize(sliced, slices, covariances=dense, ridge=ridge)
             # The default number of slices counts only the columns that were kept.
-            if scale.p == p or (recut := cut(scale.p)).count == slices.count:
+            if scale.p == p or np.array_equal((recut := cut(scale.p)).codes, slices.codes):
                 break
             slices, p = recut, scale.p
 

@@ -88,3 +88,12 @@ def test_unusable_predictors_are_refused():
     for method in METHODS:
         with pytest.raises(DataError, match=r'5 rows for 5 .* method="sparse"'):
             SDR(y[:5], x[:5], method).fit()
+
+
+@pytest.mark.parametrize("method", ["sir", "save", "ire"])
+def test_default_slices_are_those_of_the_kept_columns_even_when_as_many(method):
+    """Of 202 rows, dr's rule makes 10 slices when asked for 9 or for 10, but not the same 10."""
+    data = frame(202, 6)
+    with pytest.warns(SDRWarning):
+        res = sdr("y ~ . + I(2 * x1)", data, method)
+    assert res.slices.sizes.tolist() == sdr("y ~ .", data, method).slices.sizes.tolist()
