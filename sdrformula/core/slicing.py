@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 import numpy as np
 
 from sdrformula.core.batch import Batch, Schema
 from sdrformula.core.cuts import RULES
+from sdrformula.core.source import Source
 from sdrformula.core.types import Codes, Vector
 from sdrformula.errors import DataError, SDRError
 
@@ -45,6 +47,20 @@ class Slices:
     def contrasts(self) -> int:
         """Independent comparisons between slices: their number, less one for each group."""
         return self.count - (1 if self.group is None else int(self.group[-1]) + 1)
+
+    def label(self, source: Source) -> Source:
+        """The rows that were sliced, with these slices as their labels."""
+        return source.with_outcomes(source.outcomes()._replace(labels=self.codes))
+
+
+def dr_default(p: int) -> int:
+    """How many slices dr asks for, without groups."""
+    return max(8, p + 3)
+
+
+def whole_root(total: int, responses: int) -> int:
+    """The fewest slices of each response that make `total` cells."""
+    return next(k for k in count(2) if k**responses >= total)
 
 
 def make_slices(
@@ -85,7 +101,7 @@ def _requests(
     c = len(responses)
     if nslices is None or isinstance(nslices, int):
         total = nslices or default
-        each = total if c == 1 else next(k for k in range(2, total + 1) if k**c >= total)
+        each = total if c == 1 else whole_root(total, c)
         wanted: list[int | Sequence[int] | None] = [each] * c
     elif len(nslices) == c:
         wanted = list(nslices)

@@ -76,7 +76,7 @@ def standardize(
     """
     head = source.head().x
     columns = head.shape[-1]
-    check_enough_rows(source.n, columns, ridge)
+    _check_enough_rows(source.n, columns, ridge)
     h = 1 if slices is None else slices.count
     member = None
     if slices is not None and slices.group is not None:
@@ -123,7 +123,31 @@ def standardize(
     return _finish(scale, sums, centre, step, member)
 
 
-def check_enough_rows(n: int, p: int, ridge: float = 0.0) -> None:
+def slice_and_standardize(
+    source: Source,
+    cut: Callable[[int], Slices],
+    covariances: Callable[[Slices, int], bool] | None = None,
+    ridge: float = 0.0,
+) -> tuple[Slices, Scale, Moments]:
+    """`standardize` on the slices that `cut` makes for the number of columns that it keeps.
+
+    That number is known only afterwards, so a dropped column can cost a second round.
+    `covariances` says, for given slices and columns, whether each slice's covariance is wanted.
+    """
+
+    def attempt(slices: Slices, p: int) -> tuple[Slices, Scale, Moments]:
+        wanted = covariances is not None and covariances(slices, p)
+        return slices, *standardize(slices.label(source), slices, covariances=wanted, ridge=ridge)
+
+    p = len(source.schema.columns)
+    _check_enough_rows(source.n, p, ridge)
+    slices, scale, _ = first = attempt(cut(p), p)
+    if scale.p == p or np.array_equal((recut := cut(scale.p)).codes, slices.codes):
+        return first
+    return attempt(recut, scale.p)
+
+
+def _check_enough_rows(n: int, p: int, ridge: float = 0.0) -> None:
     """Refuse data too wide to whiten."""
     if n <= p and not ridge:
         raise DataError(

@@ -17,6 +17,7 @@ from sdrformula.core.source import MemorySource
 from sdrformula.core.standardize import standardize
 from sdrformula.core.types import Matrix, Tensor, Vector
 from sdrformula.errors import UnsupportedError
+from sdrformula.inference.scores import scored_rows
 
 SLICES = 4  # each has a covariance to pay for, so few are best
 
@@ -41,9 +42,7 @@ def bic_table(fit: Fit, most: int) -> pd.DataFrame:
 
 def _log_ratio(fit: Fit, basis: Matrix, slices: Slices) -> float:
     """The mean log determinant of the scores' covariance within slices, less that within groups."""
-    mean = fit.estimate.scale.mean
-    scores = np.concatenate(fit.source.reduce(lambda block: [(block.x - mean) @ basis]))
-    rows = fit.source.outcomes()._replace(x=scores, labels=slices.codes)
+    rows = scored_rows(fit, basis)._replace(labels=slices.codes)
     schema = fit.source.schema._replace(columns=("score",) * basis.shape[1])
     scale, moments = standardize(MemorySource(rows, schema), slices, covariances=True)
     assert moments.covariance is not None

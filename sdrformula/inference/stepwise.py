@@ -26,9 +26,8 @@ Ranking = list[tuple[str, Test]]
 
 
 class Elimination(NamedTuple):
-    """The labels of the terms that stayed, and the tests at each step, least significant first."""
+    """The tests at each step, least significant first, and how many steps removed a term."""
 
-    kept: list[str]
     rankings: list[Ranking]
     removed: int
 
@@ -87,7 +86,7 @@ def eliminate(
         if test.values().get(by, 1.0) < stop:
             break
         fit, terms = refit([term.label for term in terms if term.label != label])
-    return Elimination([term.label for term in terms], rankings, start - len(terms))
+    return Elimination(rankings, start - len(terms))
 
 
 def table(ranking: Ranking) -> pd.DataFrame:

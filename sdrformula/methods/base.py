@@ -12,10 +12,10 @@ from sdrformula.core.cumulants import SliceMoments, slice_rows, third_cumulants
 from sdrformula.core.fit import Method, Spectrum, Support
 from sdrformula.core.partial import common_scale, group_frames
 from sdrformula.core.scale import Scale
-from sdrformula.core.slicing import Slices, make_slices
+from sdrformula.core.slicing import Slices, dr_default, make_slices
 from sdrformula.core.source import Source
 from sdrformula.core.spectrum import eigen
-from sdrformula.core.standardize import check_enough_rows, standardize
+from sdrformula.core.standardize import slice_and_standardize
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError, UnsupportedError
 from sdrformula.methods.options import check_options
@@ -119,7 +119,7 @@ class SlicedMethod(KernelMethod):
         raise NotImplementedError
 
     def default_slices(self, n: int, p: int) -> int:
-        return max(8, p + 3)
+        return dr_default(p)
 
     def keeps_rows(self, slices: Slices, p: int) -> bool:
         """Whether each slice's rows should stand in for its tensors."""
@@ -132,8 +132,7 @@ class SlicedMethod(KernelMethod):
             raise UnsupportedError("Neither ridge= nor adjust= can be combined with group=.")
         if pool and not schema.groups:
             raise UnsupportedError("pool= applies only together with group=.")
-        n, p = source.n, len(schema.columns)
-        check_enough_rows(n, p, ridge)
+        n = source.n
 
         def cut(p: int) -> Slices:
             default = 2 if schema.groups else self.default_slices(n, p)
@@ -141,26 +140,19 @@ class SlicedMethod(KernelMethod):
             default = min(default, max(2, n // 5)) if ridge else default
             return make_slices(rows, schema, self.nslices, default, self.slicing)
 
-        slices = cut(p)
-        for _ in range(2):
-            sliced = source.with_outcomes(rows._replace(labels=slices.codes))
-            thin = not (ridge or schema.groups) and self.keeps_rows(slices, p)
-            dense = self.order > 1 and not thin
-            scale, moments = standardize(sliced, slices, covariances=dense, ridge=ridge)
-            # The default number of slices counts only the columns that were kept.
-            if scale.p == p or np.array_equal((recut := cut(scale.p)).codes, slices.codes):
-                break
-            slices, p = recut, scale.p
+        def dense(slices: Slices, p: int) -> bool:
+            return self.order > 1 and bool(ridge or schema.groups or not self.keeps_rows(slices, p))
 
+        slices, scale, moments = slice_and_standardize(source, cut, dense, ridge)
         if self.order > 1 and 2 * np.count_nonzero(slices.sizes == 1) > slices.count:
             raise DataError(
                 f"Most of the {slices.count} slices hold one row, which has no variance. "
                 'Ask for fewer with nslices=, merge rare classes, or use method="sir".'
             )
         rank = slices.contrasts if self.order == 1 else scale.p
-        if thin:
-            return Measured(scale, slice_rows(sliced, scale, moments), rank, slices)
         share, mean, covariance, _ = moments
+        if covariance is None and self.order > 1:
+            return Measured(scale, slice_rows(slices.label(source), scale, moments), rank, slices)
         if covariance is None:
             return Measured(scale, SliceMoments(share, (mean,)), rank, slices)
         if slices.group is not None:
@@ -170,5 +162,5 @@ class SlicedMethod(KernelMethod):
             return Measured(scale, moments_by_group, rank, slices)
         if scale.covariance is not None:  # kernels measure the gap from I
             covariance += (identity(scale.p) - scale.covariance)[..., None, :, :]
-        third = [third_cumulants(sliced, scale, moments)] if self.order == 3 else []
+        third = [third_cumulants(slices.label(source), scale, moments)] if self.order == 3 else []
         return Measured(scale, SliceMoments(share, (mean, covariance, *third)), rank, slices)

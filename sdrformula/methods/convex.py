@@ -62,8 +62,8 @@ class Convex(KernelMethod):
         if source.schema.responses:
             value = self._positive_value(source)
             codes = (rows.y[:, 0] == value).view(np.uint8)
-            labelled = source.with_outcomes(rows._replace(labels=codes))
-            scale, m = standardize(labelled, Slices(codes, np.bincount(codes)), covariances=True)
+            classes = Slices(codes, np.bincount(codes))
+            scale, m = standardize(classes.label(source), classes, covariances=True)
             assert m.covariance is not None
             mean, covariance, share, weights = (
                 m.mean[1],

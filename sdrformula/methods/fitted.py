@@ -24,8 +24,7 @@ def spectrum(fit: Fit) -> Spectrum:
 def sliced_source(fit: Fit) -> Source:
     """The fit's rows, labelled with their slices."""
     assert fit.estimate.slices is not None
-    rows = fit.source.outcomes()
-    return fit.source.with_outcomes(rows._replace(labels=fit.estimate.slices.codes))
+    return fit.estimate.slices.label(fit.source)
 
 
 def check_marginal(method: Method, d: int | None) -> None:
@@ -39,15 +38,13 @@ def check_marginal(method: Method, d: int | None) -> None:
 
 def adjustment_notes(method: Any, fit: Fit) -> list[str]:
     """For a published kernel, say so if its leading directions are not the improved kernel's."""
-    if method.adjust:
+    if method.adjust or fit.estimate.scale.p == 1:
         return []
     try:
         improved = replace(method, adjust=True).fit(fit.source, fit.numdir)
     except SDRError:  # the data are too few, or too many, for the improved kernel
         return []
     published = spectrum(fit)
-    if published.scale.p == 1:
-        return []
     d = int(np.argmin(np.diff(improved.eigenvalues[: fit.numdir + 1]))) + 1  # the widest gap
     overlap = published.vectors[:, :d].T @ improved.vectors[:, :d]
     correlation = np.linalg.svd(overlap, compute_uv=False)[-1]

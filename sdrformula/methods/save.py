@@ -121,6 +121,6 @@ def _unbiased_kernel(source: Source, measured: Measured) -> Matrix:
         factor = 2 * (lead - inflate)[h] - k2[h] * squared_norms(r)
         return scatter(r, block.weigh(factor[:, None])[:, 0])
 
-    rest = source.with_outcomes(rows._replace(labels=slices.codes)).reduce(remainder) / source.n
+    rest = slices.label(source).reduce(remainder) / source.n
     kernel: Matrix = m.square(2, m.share * lead) + rest + m.share @ (1 - lead) * identity(scale.p)
     return kernel

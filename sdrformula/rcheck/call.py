@@ -1,11 +1,11 @@
 """What a fit is in dr's terms: its formula, its arguments, and the call as text."""
 
 from dataclasses import replace
-from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sdrformula.core.slicing import dr_default, whole_root
 from sdrformula.data.columns import Column
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.syntax import Call, Name, Node, deparse, quote, rewrite, string
@@ -52,21 +52,11 @@ def dr_options(res: "SDRResults") -> dict[str, Any]:
     return {"method": method.name} | options | ({"slice.function": "dr.slices.arc"} if arc else {})
 
 
-def default_slices(res: "SDRResults") -> int:
-    """How many slices dr asks for, without groups."""
-    return max(8, res.fit.estimate.scale.p + 3)
-
-
-def whole_root(total: int, responses: int) -> int:
-    """The fewest slices of each response that make `total` cells."""
-    return next(k for k in count(2) if k**responses >= total)
-
-
 def _class_slices(res: "SDRResults", nslices: Any) -> list[int]:
     """A request under which dr gives each class a slice of its own."""
     responses = res.fit.source.schema.responses
     if np.size(nslices) != len(responses) or len(responses) == 1:
-        total = int(np.max(nslices or default_slices(res)))
+        total = int(np.max(nslices or dr_default(res.fit.estimate.scale.p)))
         nslices = [whole_root(total, len(responses))] * len(responses)
     return [len(r.levels) if r.levels else k for r, k in zip(responses, nslices, strict=True)]
 

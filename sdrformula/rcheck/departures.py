@@ -8,8 +8,7 @@ import numpy as np
 from sdrformula.core.chisq import chi2_mixture_sf
 from sdrformula.core.cuts import tie_ends
 from sdrformula.core.scale import Scale
-from sdrformula.core.slicing import Slices
-from sdrformula.rcheck.call import default_slices, whole_root
+from sdrformula.core.slicing import Slices, dr_default, whole_root
 from sdrformula.rcheck.reference import Answer, Question, Reference, whole_weights
 
 if TYPE_CHECKING:
@@ -86,7 +85,7 @@ def slices_reason(res: "SDRResults", unaided: Answer) -> str:
     if (c := y.shape[1]) == 1:
         return FIRST_COUNT if res.fit.method.name == "ire" and np.size(nslices) > 1 else ""
     if np.size(nslices) == 1:
-        total = nslices or default_slices(res)
+        total = nslices or dr_default(res.fit.estimate.scale.p)
         if ceil(total ** (1 / c)) != (nslices := whole_root(total, c)):
             return ROOT
     return CELL_LABELS if np.max(nslices) > 10 else ""

@@ -9,9 +9,10 @@ from sdrformula.core.batch import Batch, Schema
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.data.variables import class_labels
 from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
+from sdrformula.inference.scores import scored_rows
 from sdrformula.inference.smoother import fit_smoother, thin
 from sdrformula.report import style
-from sdrformula.report.prediction import evident_dimension, scored_rows
+from sdrformula.report.prediction import evident_dimension
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from sdrformula.core.batch import Batch, Response
-from sdrformula.core.fit import Fit
+from sdrformula.core.batch import Response
 from sdrformula.core.scale import project
 from sdrformula.core.types import Codes, Matrix
 from sdrformula.data.variables import class_labels, group_codes
 from sdrformula.errors import TooLargeError, UnsupportedError
+from sdrformula.inference.scores import scored_rows
 from sdrformula.inference.smoother import Smoother, fit_smoother
 
 if TYPE_CHECKING:
@@ -27,13 +27,6 @@ def evident_dimension(res: "SDRResults") -> int:
     except (UnsupportedError, TooLargeError):
         return max(min(2, res.numdir, res.fit.estimate.rank), 1)
     return max(res._suggested.d, 1)
-
-
-def scored_rows(fit: Fit, basis: Matrix) -> Batch:
-    """The rows of the fit with their scores in place of x: one pass, also out of core."""
-    mean = fit.estimate.scale.mean
-    scores = np.concatenate(fit.source.reduce(lambda block: [(block.x - mean) @ basis]))
-    return fit.source.outcomes().with_x(scores)
 
 
 def predict(res: "SDRResults", new: Any, d: int, proba: bool) -> "pd.Series[Any] | pd.DataFrame":

@@ -9,9 +9,9 @@ import numpy as np
 from sdrformula.core.fit import Fit, Method, Support
 from sdrformula.core.hypothesis import Test
 from sdrformula.core.limits import check_memory, check_work
-from sdrformula.core.slicing import Slices, make_slices
+from sdrformula.core.slicing import Slices, dr_default, make_slices
 from sdrformula.core.source import Source
-from sdrformula.core.standardize import check_enough_rows, standardize
+from sdrformula.core.standardize import slice_and_standardize
 from sdrformula.core.types import Matrix
 from sdrformula.errors import DataError, check_count, warn
 from sdrformula.methods.ire import hypotheses
@@ -67,23 +67,21 @@ class IRE(Method):
         check_count("steps", self.steps, 0)
 
     def fit(self, source: Source, numdir: int) -> IREEstimate:
-        schema, rows, p = source.schema, source.outcomes(), len(source.schema.columns)
-        check_enough_rows(source.n, p)
-        for _ in range(2):
-            default = max(2, p) if schema.groups else max(8, p + 3)
+        schema, rows = source.schema, source.outcomes()
+
+        def cut(p: int) -> Slices:
+            default = max(2, p) if schema.groups else dr_default(p)
             slices = make_slices(rows, schema, self.nslices, default, self.slicing)
             self._check_size(source.n, p, slices, numdir)
-            sliced = source.with_outcomes(rows._replace(labels=slices.codes))
-            scale, moments = standardize(sliced, slices)
-            if scale.p == p:
-                break
-            p = scale.p  # the default number of slices counts only the columns that were kept
-        _check_rows(schema.groups, p, slices)
+            return slices
+
+        slices, scale, moments = slice_and_standardize(source, cut)
+        _check_rows(schema.groups, scale.p, slices)
         return IREEstimate(
             scale=scale,
-            rank=min(p, slices.contrasts),
+            rank=min(scale.p, slices.contrasts),
             slices=slices,
-            regression=regress(sliced, scale, slices, moments),
+            regression=regress(slices.label(source), scale, slices, moments),
             steps=self.steps,
         )
 
