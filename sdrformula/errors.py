@@ -1,4 +1,4 @@
-"""The package's errors and warnings, and the helpers that word them."""
+"""The package's errors and warnings, and the checks of options that raise them."""
 
 import sys
 import warnings
@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
 from types import FrameType
+
+import numpy as np
 
 
 class SDRError(ValueError):
@@ -63,3 +65,19 @@ def check_count(option: str, value: object, least: int, most: int | None = None)
     if not whole or value < least or (most is not None and value > most):  # type: ignore[operator]
         span = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise SDRError(f"{option} must be a whole number {span}, not {value!r}.")
+
+
+def generator(rng: int | np.random.Generator | None) -> np.random.Generator:
+    """The generator for the user's `rng`."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise SDRError(
+            f"rng must be a non-negative whole number or a numpy Generator, not {rng!r}."
+        ) from None
+
+
+def check_level(option: str, value: object) -> None:
+    """Refuse a `value` that is not strictly between 0 and 1."""
+    if not isinstance(value, float | np.floating) or not 0 < value < 1:
+        raise SDRError(f"{option} must be a number between 0 and 1, such as 0.05, not {value!r}.")

@@ -8,9 +8,8 @@ import pandas as pd
 
 from sdrformula.core.types import Seed
 from sdrformula.data import caller_scope, from_arrays, from_formula
-from sdrformula.errors import DataError, SDRError, check_count
+from sdrformula.errors import DataError, SDRError, check_count, generator
 from sdrformula.inference.elliptical import voronoi_weights
-from sdrformula.inference.resample import generator
 
 
 def elliptical_weights(

@@ -45,11 +45,15 @@ def inverse_root(covariance: Tensor) -> Tensor:
     return root
 
 
+def general_position(rows: int, columns: int) -> Matrix:
+    """Fixed vectors that line up with nothing in real data, where a random draw will not do."""
+    return np.sin(np.outer(np.arange(1, rows + 1), np.arange(1, columns + 1)) ** 2.0)
+
+
 def complete(vectors: Matrix) -> Matrix:
     """Extend orthonormal columns to a full basis that depends on nothing but their span."""
     p, d = vectors.shape
-    # Fixed vectors in general position: the axes themselves may lie in the span.
-    filler = np.sin(np.outer(np.arange(1, p + 1), np.arange(1, p - d + 1)) ** 2.0)
+    filler = general_position(p, p - d)  # the axes themselves may lie in the span
     return np.hstack([vectors, np.linalg.qr(np.hstack([vectors, filler])).Q[:, d:]])
 
 

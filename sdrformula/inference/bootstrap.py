@@ -16,9 +16,9 @@ from sdrformula.core.fit import Estimate, Fit
 from sdrformula.core.limits import check_memory
 from sdrformula.core.spectrum import inverse_root, normalize
 from sdrformula.core.types import Matrix, Seed, Tensor, Vector
-from sdrformula.errors import SDRError, check_count
+from sdrformula.errors import SDRError, check_count, generator
 from sdrformula.inference.progress import progress
-from sdrformula.inference.resample import Refits, Resampler, generator
+from sdrformula.inference.resample import Refits, Resampler
 
 MOST_PAIRS = 200  # resamples that are resampled in turn, for the calibration
 

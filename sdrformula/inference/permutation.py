@@ -8,10 +8,10 @@ import pandas as pd
 from sdrformula.core.batch import Batch
 from sdrformula.core.fit import Estimate, Fit, Spectrum
 from sdrformula.core.types import Matrix, Seed, Tensor, Vector
-from sdrformula.errors import UnsupportedError, check_count
+from sdrformula.errors import UnsupportedError, check_count, generator
 from sdrformula.inference.dimension import testable_dimensions
 from sdrformula.inference.progress import progress
-from sdrformula.inference.resample import Draw, Resampler, generator, group_members, spectrum
+from sdrformula.inference.resample import Draw, Resampler, group_members, spectrum
 
 PURPOSE = "The permutation test"
 TIE = 1e-9  # a statistic this close to the observed one differs only by rounding

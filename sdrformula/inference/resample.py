@@ -14,8 +14,8 @@ from sdrformula.core.cells import indicator
 from sdrformula.core.fit import Estimate, Fit, Method, Spectrum
 from sdrformula.core.source import MemorySource
 from sdrformula.core.support import fit_method
-from sdrformula.core.types import Codes, Matrix, Seed, Tensor
-from sdrformula.errors import DataError, SDRError, UnsupportedError, warn
+from sdrformula.core.types import Codes, Matrix, Tensor
+from sdrformula.errors import DataError, UnsupportedError, warn
 from sdrformula.inference.progress import Advance
 
 # A stack fills a core's cache; but copies share the cost of slicing y, so large ones go in eights.
@@ -173,22 +173,6 @@ class Resampler:
             return read(refit.estimate, refit.source.rows(self.purpose))
         except (DataError, np.linalg.LinAlgError) as error:
             return str(error)
-
-
-def generator(rng: Seed) -> np.random.Generator:
-    """The generator for the user's `rng`."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise SDRError(
-            f"rng must be a non-negative whole number or a numpy Generator, not {rng!r}."
-        ) from None
-
-
-def check_level(option: str, value: object) -> None:
-    """Refuse a `value` that is not strictly between 0 and 1."""
-    if not isinstance(value, float | np.floating) or not 0 < value < 1:
-        raise SDRError(f"{option} must be a number between 0 and 1, such as 0.05, not {value!r}.")
 
 
 def group_members(rows: Batch) -> list[Codes]:

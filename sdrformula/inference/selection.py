@@ -8,13 +8,19 @@ import pandas as pd
 from sdrformula.core.fit import Fit, Spectrum
 from sdrformula.core.hypothesis import HasDimensionTest
 from sdrformula.core.types import Seed
-from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
+from sdrformula.errors import (
+    SDRError,
+    UnsupportedError,
+    check_choice,
+    check_count,
+    check_level,
+    generator,
+)
 from sdrformula.inference.bic import bic_table
 from sdrformula.inference.crossval import cv_table
 from sdrformula.inference.dimension import dimension_table, first_not_rejected, testable_dimensions
 from sdrformula.inference.ladle import augmentation_table, ladle_table
 from sdrformula.inference.permutation import permutation_table
-from sdrformula.inference.resample import check_level, generator
 
 # The option that each rule takes.
 RULES = {"test": "level", "ladle": "nboot", "augmentation": "nboot", "bic": None, "cv": "folds"}

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.core.types import Tensor, Vector
+from sdrformula.errors import check_level
 from sdrformula.inference.bootstrap import Replicates
-from sdrformula.inference.resample import check_level
 from sdrformula.report import style
 
 if TYPE_CHECKING:
