@@ -15,7 +15,7 @@ from sdrformula.core.scale import Scale, project
 from sdrformula.core.slicing import Slices
 from sdrformula.core.spectrum import normalize
 from sdrformula.core.types import Matrix, Seed
-from sdrformula.data.variables import normalized_formula
+from sdrformula.data import normalized_formula
 from sdrformula.errors import SDRError, UnsupportedError, check_count
 from sdrformula.inference import coordinate, stepwise
 from sdrformula.inference.bootstrap import replicate

@@ -16,8 +16,7 @@ from sdrformula.core.source import MemorySource
 from sdrformula.core.spectrum import normalize
 from sdrformula.core.support import fit_method
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.data.arrays import default_names
-from sdrformula.data.columns import all_finite, as_column
+from sdrformula.data import all_finite, as_column, default_names
 from sdrformula.errors import DataError, SDRError, check_choice, check_count, warn
 from sdrformula.inference.suggest import suggest_dimension
 from sdrformula.methods import MethodSpec, resolve

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdrformula.core.slicing import dr_default, whole_root
-from sdrformula.data.columns import Column
+from sdrformula.data import Column
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.syntax import Call, Name, Node, deparse, quote, rewrite, string
 from sdrformula.data.formula.terms import Formula

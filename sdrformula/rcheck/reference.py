@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from sdrformula.core.types import Codes, Matrix, Vector
-from sdrformula.data.columns import Column
+from sdrformula.data import Column
 from sdrformula.data.formula.syntax import EMPTY, Call, Name, Node, parse, walk
 from sdrformula.methods.ire import IRE
 from sdrformula.rcheck.bridge import RSession

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sdrformula.core.fit import Method
 from sdrformula.core.source import MemorySource
-from sdrformula.data.variables import factor_columns
+from sdrformula.data import factor_columns
 from sdrformula.inference.conditions import LEAST_ROWS, LIMITS, Check, check_conditions
 from sdrformula.inference.reslice import reslice
 from sdrformula.inference.screen import QUICK, THOROUGH, Screen, screen

@@ -7,7 +7,7 @@ import numpy as np
 
 from sdrformula.core.batch import Batch, Schema
 from sdrformula.core.types import Codes, Matrix, Vector
-from sdrformula.data.variables import class_labels
+from sdrformula.data import class_labels
 from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
 from sdrformula.inference.scores import scored_rows
 from sdrformula.inference.smoother import fit_smoother, thin

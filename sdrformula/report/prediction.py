@@ -8,7 +8,7 @@ import pandas as pd
 from sdrformula.core.batch import Response
 from sdrformula.core.scale import project
 from sdrformula.core.types import Codes, Matrix
-from sdrformula.data.variables import class_labels, group_codes
+from sdrformula.data import class_labels, group_codes
 from sdrformula.errors import TooLargeError, UnsupportedError
 from sdrformula.inference.scores import scored_rows
 from sdrformula.inference.smoother import Smoother, fit_smoother
