@@ -80,3 +80,17 @@ def scatter(x: Matrix, weights: Any) -> Tensor:
 def outer(a: Matrix, b: Matrix) -> Tensor:
     """The outer product of the last axes."""
     return a[..., :, None] * b[..., None, :]
+
+
+def times(rows: Matrix, matrix: Matrix) -> Matrix:
+    """rows @ matrix, with each column contiguous: sums along a few long columns are the quicker."""
+    return (matrix.mT @ rows.mT).mT
+
+
+def side_by_side(parts: list[Matrix]) -> Matrix:
+    """The columns of all `parts`, each contiguous. Any that is not stacked serves every layer."""
+    *stack, n, _ = max((part.shape for part in parts), key=len)
+    joined, start = np.empty((*stack, sum(part.shape[-1] for part in parts), n)).mT, 0
+    for part in parts:
+        joined[..., start : (start := start + part.shape[-1])] = part
+    return joined

@@ -60,10 +60,11 @@ class SliceMoments:
         flat = (root * k).reshape(*k.shape[: -order - 1], -1, self.p)
         return flat.mT @ flat
 
-    def norm(self, order: int, basis: Matrix) -> float:
-        """Σ shareₕ ‖Kₕ‖², with every index of Kₕ multiplied by `basis`, (p, q) or (h, p, q)."""
-        k = transform(self._departure(order), basis, order)
-        return float(self.share @ (k * k).reshape(len(k), -1).sum(axis=1))
+    def norms(self, order: int, bases: list[Matrix]) -> list[float]:
+        """Σ shareₕ ‖Kₕ‖², with every index of Kₕ multiplied by a basis, (p, q) or (h, p, q)."""
+        departure = self._departure(order)
+        confined = (transform(departure, b, order).reshape(len(departure), -1) for b in bases)
+        return [float(self.share @ np.vecdot(k, k)) for k in confined]
 
     def skewness_square(self) -> Matrix:
         """`square` at order 3 of each slice whitened on its own, less the skewness of all of z."""
@@ -104,10 +105,12 @@ class SliceRows(SliceMoments):
         square = sum_in_threads(part, tiles(len(share), 32))
         return (square + square.T) / 2 + share.sum() * identity(self.p)
 
-    def norm(self, order: int, basis: Matrix) -> float:
-        rows = [(b @ basis, w) for b, w in self._rows]
-        confined = SliceRows(self.share, (self.cumulant(1) @ basis,), rows)
-        return float(np.trace(confined.square(order)))
+    def norms(self, order: int, bases: list[Matrix]) -> list[float]:
+        def confined(basis: Matrix) -> SliceRows:
+            rows = [(b @ basis, w) for b, w in self._rows]
+            return SliceRows(self.share, (self.cumulant(1) @ basis,), rows)
+
+        return [float(np.trace(confined(basis).square(order))) for basis in bases]
 
     def skewness_square(self) -> Matrix:
         # Each slice's excess is a signed sum of cubes: of its whitened rows, and of all of z.

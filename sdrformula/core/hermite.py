@@ -33,7 +33,18 @@ class Hermite:
 
     def explicit(self, z: Matrix) -> Matrix:
         """The features of each row, (width, n), with their indices in dictionary order."""
-        zt = np.ascontiguousarray(z.T)
+        if self.order == 1:
+            return z.mT
+        if z.ndim == 2:
+            return self._features(np.ascontiguousarray(z.T))
+        layers, n, q = z.shape  # a stack is only more rows
+        return (
+            self._features(z.transpose(2, 0, 1).reshape(q, -1))
+            .reshape(-1, layers, n)
+            .swapaxes(0, 1)
+        )
+
+    def _features(self, zt: Matrix) -> Matrix:
         if self.order == 2:
             return _products(zt, 1.0)
         q, n = zt.shape
@@ -46,21 +57,22 @@ class Hermite:
                 new[start : start + len(repeats)] -= repeats * older[-len(repeats) :]
                 start += count
             older, old = old, new
-        if self.order > 1:
-            old *= _multiplicities(q, self.order)
+        old *= _multiplicities(q, self.order)
         return old
 
     def gram(self, a: Matrix, b: Matrix) -> Matrix:
         """The inner product of the features of each row of `a` with those of each row of `b`."""
-        s = a @ b.T
+        s = a @ b.mT
         if self.order == 1:
             return s
-        return self._inner(s, squared_norms(a)[:, None], squared_norms(b), a.shape[1])
+        return self._inner(
+            s, squared_norms(a)[..., None], squared_norms(b)[..., None, :], a.shape[-1]
+        )
 
     def norms(self, z: Matrix) -> Vector:
         """The diagonal of `gram`."""
         s = squared_norms(z)
-        return self._inner(s, s, s, z.shape[1])
+        return self._inner(s, s, s, z.shape[-1])
 
     def _inner(self, s: Matrix, left: Matrix, right: Matrix, p: int) -> Matrix:
         if self.order == 1:
@@ -93,8 +105,8 @@ class Traceless(Hermite):
 
     order: int = 2
 
-    def explicit(self, z: Matrix) -> Matrix:
-        return _products(np.ascontiguousarray(z.T), squared_norms(z) / z.shape[1])
+    def _features(self, zt: Matrix) -> Matrix:
+        return _products(zt, squared_norms(zt.T) / len(zt))
 
     def _inner(self, s: Matrix, left: Matrix, right: Matrix, p: int) -> Matrix:
         return s * s - left * (right / p)

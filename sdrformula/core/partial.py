@@ -4,25 +4,27 @@ Within group k, whose covariance on the z scale is Sₖ, a direction β shows up
 Sₖβ. Multiplying by Sₖ⁻¹ undoes that, whatever the units and however the covariances differ.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from sdrformula.core.cells import identity
+from sdrformula.core.cells import identity, side_by_side, times
 from sdrformula.core.scale import Scale
 from sdrformula.core.spectrum import inverse_root
 from sdrformula.core.types import Codes, Matrix, Tensor
 from sdrformula.errors import DataError
 
 
-class GroupFrames(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class GroupFrames:
     """Each group's mean (g, p), covariance and its inverse root (g, p, p), on the z scale."""
 
     mean: Matrix
     covariance: Tensor
     whitener: Tensor
 
-    @property
+    @cached_property
     def precision(self) -> Tensor:
         return self.whitener @ self.whitener
 
@@ -32,12 +34,14 @@ class GroupFrames(NamedTuple):
 
     def leading(self, basis: Matrix) -> Tensor:
         """For each group, the map from centred rows to their whitened scores on `basis`."""
-        return basis @ inverse_root(basis.T @ self.covariance @ basis)
+        basis = basis[..., None, :, :]
+        return basis @ inverse_root(basis.mT @ self.covariance @ basis)
 
     def trailing(self, basis: Matrix, *, whiten: bool) -> Tensor:
         """For each group, the map from centred rows to what the complement of `basis` leaves."""
+        basis = basis[..., None, :, :]
         residual = self.precision @ basis
-        return residual @ inverse_root(basis.T @ residual) if whiten else residual
+        return residual @ inverse_root(basis.mT @ residual) if whiten else residual
 
 
 def group_frames(scale: Scale, pool: bool = False, names: tuple[str, ...] = ()) -> GroupFrames:
@@ -62,14 +66,24 @@ def group_frames(scale: Scale, pool: bool = False, names: tuple[str, ...] = ()) 
 
 
 def by_group(rows: Matrix, group: Codes | None, maps: Tensor) -> Matrix:
-    """Multiply each row by its own group's matrix."""
+    """Multiply each row by its own group's matrix. `maps` is (g, p, q), or a stack of such."""
     if group is None:
-        return (maps[0].T @ rows.T).T
-    out = np.empty((len(rows), maps.shape[-1]))
-    for k, matrix in enumerate(maps):
-        members = group == k
-        out[members] = rows[members] @ matrix
+        return times(rows, maps[..., 0, :, :])
+    *stack, groups, _, columns = maps.shape
+    out = np.empty((*stack, len(rows), columns))
+    for k in range(groups):
+        members = np.flatnonzero(group == k)
+        out[..., members, :] = rows[members] @ maps[..., k, :, :]
     return out
+
+
+def within_groups(columns: list[Matrix], group: Codes | None, groups: int) -> Matrix:
+    """Regressors: an intercept and these columns, with coefficients of their own in each group."""
+    shared = side_by_side([np.ones((columns[0].shape[-2], 1)), *columns])
+    if group is None:
+        return shared
+    member = group == np.arange(groups)[:, None, None]
+    return (member * shared.mT[..., None, :, :]).reshape(*shared.shape[:-2], -1, len(group)).mT
 
 
 def common_scale(

@@ -65,7 +65,8 @@ def sandwich_laws(
 
 def kronecker_rows(e: Matrix, features: Matrix) -> Matrix:
     """ψ as (K·D, n), from e (n, K) and features (D, n)."""
-    return (np.ascontiguousarray(e.T)[:, None] * features).reshape(-1, len(e))
+    psi = np.ascontiguousarray(e.mT)[..., None, :] * features[..., None, :, :]
+    return psi.reshape(*psi.shape[:-3], -1, psi.shape[-1])
 
 
 def _covariances(

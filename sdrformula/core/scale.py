@@ -1,11 +1,14 @@
 """The map from predictors x to standardised predictors z, and from directions in z back to x."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from sdrformula.core.blocks import BLOCK_VALUES, sum_in_threads, tiles
+from sdrformula.core.cells import times
 from sdrformula.core.types import Codes, Matrix, Tensor, Vector
 
 
@@ -15,6 +18,21 @@ class Groups(NamedTuple):
     share: Vector
     mean: Matrix
     covariance: Tensor
+
+
+class Spans(NamedTuple):
+    """The subspaces of several tests: each has some `columns` of `basis`, which are orthonormal."""
+
+    basis: Matrix
+    columns: list[slice]
+
+    @classmethod
+    def trailing(cls, vectors: Matrix, count: int) -> "Spans":
+        """What follows the first m `vectors`, for m = 0, …, count − 1."""
+        return cls(vectors, [slice(m, None) for m in range(count)])
+
+    def bases(self) -> list[Matrix]:
+        return [self.basis[:, span] for span in self.columns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +74,27 @@ class Scale(Centre):
             z = whiten.mT @ x.mT
             z -= whiten.mT @ self.mean[..., None]
             return z.mT
-        return (whiten.mT @ (x - self.mean[..., None, :]).mT).mT
+        return times(x - self.mean[..., None, :], whiten)
 
     def split(self, contrast: Matrix) -> tuple[Matrix, Matrix]:
         """Orthonormal z-scale bases of the directions β with contrast′β = 0, and of the rest.
 
-        `contrast` is (p, r), on the x scale, with a row for each kept column.
+        `contrast` is (p, r), on the x scale, with a row for each kept column; or a stack of such.
         """
-        r = contrast.shape[1]
+        r = contrast.shape[-1]
         q = np.linalg.qr(self.whiten[self.kept].T @ contrast, mode="complete").Q
-        return q[:, r:], q[:, :r]
+        return q[..., r:], q[..., :r]
+
+    def spans(self, contrasts: Sequence[Matrix]) -> Spans:
+        """For each contrast, the second basis of `split`: the directions that it rules out."""
+        ends = [0, *accumulate(contrast.shape[1] for contrast in contrasts)]
+        columns = list(map(slice, ends, ends[1:]))
+        basis = self.whiten[self.kept].T @ np.hstack(contrasts)
+        basis /= np.hypot.reduce(basis, axis=0)
+        for span in columns:
+            if span.stop - span.start > 1:
+                basis[:, span] = np.linalg.qr(basis[:, span]).Q
+        return Spans(basis, columns)
 
     def to_symmetric(self) -> Matrix:
         """The rotation that takes our z to the textbook Σ^(−1/2)(x − mean)."""

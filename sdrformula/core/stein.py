@@ -15,10 +15,10 @@ from sdrformula.core.blocks import sum_in_threads, tiles
 from sdrformula.core.cells import identity, scatter
 from sdrformula.core.hermite import Hermite, squared_norms
 from sdrformula.core.limits import MAX_OPERATIONS, check_memory, check_work, fits_in_memory
-from sdrformula.core.scale import Scale
+from sdrformula.core.scale import Scale, Spans
 from sdrformula.core.source import Source
 from sdrformula.core.tensors import contract, distinct_entries, power_sums, unpack
-from sdrformula.core.types import Matrix, Tensor
+from sdrformula.core.types import Matrix, Tensor, Vector
 
 Features = Callable[[Batch], Matrix]
 
@@ -57,8 +57,8 @@ class SteinSums(NamedTuple):
 
     def kernel(self, order: int, *, adjust: bool = False, rotation: Matrix | None = None) -> Matrix:
         """Σₖ TₖTₖ′. With `adjust`, less the terms that pair a row with itself, which are noise."""
-        n = self.source.n
-        if use_pairs(n, self.scale.p, self.k, order):
+        n, p = self.source.n, self.scale.p if rotation is None else rotation.shape[1]
+        if use_pairs(n, p, self.k, order):
             rows = self.source.take(np.arange(n))
             f = rows.weigh(self.features(rows)) / n
             kernel = pair_kernel(self.scale.z(rows.x, rotation), f, Hermite(order).contraction)
@@ -78,13 +78,17 @@ class SteinSums(NamedTuple):
         diagonal, own_pairs = self.source.reduce(own_terms)
         return (n**2 * kernel - diagonal) / (n**2 - own_pairs)
 
-    def trailing_norms(self, order: int, vectors: Matrix, count: int) -> list[float]:
-        """Σₖ ‖Tₖ‖² on the span of the last p − m `vectors`, for m = 0, …, count − 1."""
-        if use_pairs(self.source.n, self.scale.p, self.k, order):
-            kernels = (self.kernel(order, rotation=vectors[:, m:]) for m in range(count))
-            return [float(np.trace(kernel)) for kernel in kernels]
-        squares = self.tensors(order, vectors) ** 2
-        return [float(squares[:, *[slice(m, None)] * order].sum()) for m in range(count)]
+    def norms(self, order: int, spans: Spans) -> Vector:
+        """Σₖ ‖Tₖ‖² within each of the `spans`."""
+        (basis, columns), bases = spans, spans.bases()
+        n, p = self.source.n, basis.shape[1]
+        # One tensor serves every span in one pass, unless it is far larger than theirs together.
+        needed = sum(distinct_entries(b.shape[1], order) for b in bases)
+        wasteful = distinct_entries(p, order) > needed + 10 * p * len(bases)
+        if wasteful or use_pairs(n, p, self.k, order):
+            return np.array([np.trace(self.kernel(order, rotation=b)) for b in bases])
+        squares = self.tensors(order, basis) ** 2
+        return np.array([squares[:, *[span] * order].sum() for span in columns])
 
 
 def use_pairs(n: int, p: int, k: int, order: int) -> bool:

@@ -1,31 +1,36 @@
 """Turn a hypothesis about directions into blocks of the sign-flip test.
 
 The standardised predictors split into U, which the null allows to matter, and W, which it does not.
-Each block sets features F of the response against features of W of one order, and the hypothesis
-gets the smallest of its blocks' p-values, times their number.
+Features F of the response are set against features of W, order by order, and the hypothesis gets
+the smallest of those p-values, times their number.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from math import nan
 from typing import NamedTuple
 
 import numpy as np
 
 from sdrformula.core.batch import Batch
+from sdrformula.core.blocks import tiles
+from sdrformula.core.cells import times
 from sdrformula.core.fit import Fit
 from sdrformula.core.hermite import Hermite, Traceless, squared_norms
 from sdrformula.core.hypothesis import Test
-from sdrformula.core.partial import GroupFrames, by_group
+from sdrformula.core.partial import GroupFrames, by_group, within_groups
+from sdrformula.core.sandwich import kronecker_rows
 from sdrformula.core.scale import Scale
-from sdrformula.core.signflip import Block, sign_flip
+from sdrformula.core.signflip import Block, Hypothesis, Probe, sign_flip
 from sdrformula.core.source import MappedSource, Source
 from sdrformula.core.spectrum import complete
 from sdrformula.core.stein import Features
-from sdrformula.core.types import Codes, Matrix
+from sdrformula.core.types import Codes, Matrix, Tensor
 from sdrformula.errors import DataError
 from sdrformula.methods.fitted import spectrum
 
 SECOND_OPINION = 0.2  # a p-value below this is checked against the directions of a robust refit
+STACKED_VALUES = 2**15  # of z, in the coordinate tests that are worked out together
 
 
 class Evidence(NamedTuple):
@@ -70,7 +75,7 @@ def dimension_tests(fit: Fit, evidence: Evidence, count: int) -> list[Test]:
 
     def pvalues(vectors: Matrix, nulls: Sequence[int]) -> list[float]:
         splits = [_Split(evidence, vectors[:, :m], vectors[:, m:]) for m in nulls]
-        return _pvalues(evidence, [split.dimension_blocks for split in splits])
+        return list(map(float, _pvalues(evidence, [split.dimension_blocks for split in splits])))
 
     shown = pvalues(spectrum(fit).vectors, range(count))
     tests = [Test(nan, nan, pvalue) for pvalue in shown]
@@ -89,9 +94,13 @@ def dimension_tests(fit: Fit, evidence: Evidence, count: int) -> list[Test]:
 
 def coordinate_tests(evidence: Evidence, contrasts: Sequence[Matrix]) -> list[Test]:
     """For each contrast C, test that no direction β has C′β ≠ 0."""
-    splits = [_Split(evidence, *evidence.scale.split(contrast)) for contrast in contrasts]
-    pvalues = _pvalues(evidence, [split.coordinate_blocks for split in splits])
-    return [Test(nan, nan, pvalue) for pvalue in pvalues]
+    evidence = evidence._replace(cross=None)
+    height = max(1, STACKED_VALUES // (evidence.source.n * evidence.scale.p))
+    runs = (list(run) for _, run in groupby(contrasts, np.shape))
+    stacks = (np.array(run[i]) for run in runs for i in tiles(len(run), height))
+    splits = [_Split(evidence, *evidence.scale.split(stack)) for stack in stacks]
+    pvalues = np.concatenate(_pvalues(evidence, [split.coordinate_blocks for split in splits]))
+    return [Test(nan, nan, pvalue) for pvalue in pvalues.tolist()]
 
 
 def _standardiser(evidence: Evidence) -> Callable[[Batch], Matrix]:
@@ -115,88 +124,88 @@ def _robust_vectors(fit: Fit, evidence: Evidence, count: int) -> Matrix | None:
     return complete(np.linalg.qr(basis).Q)
 
 
-def _pvalues(
-    evidence: Evidence, hypotheses: list[Callable[[Matrix, Matrix, Codes | None], list[Block]]]
-) -> list[float]:
+def _pvalues(evidence: Evidence, hypotheses: list[Hypothesis]) -> list[Tensor]:
     standardise, features = _standardiser(evidence), evidence.features
 
-    def blocks(rows: Batch) -> list[list[Block]]:
-        z, f = standardise(rows), features(rows)
-        return [hypothesis(z, f, rows.group) for hypothesis in hypotheses]
+    def prepare(rows: Batch) -> Batch:
+        return rows._replace(x=standardise(rows), y=features(rows))
 
-    return [
-        min([1.0, *(len(part) * p for p in part)]) for part in sign_flip(evidence.source, blocks)
-    ]
+    each = sign_flip(evidence.source, prepare, hypotheses)
+    return [(len(pvalues) * pvalues).min(axis=0, initial=1.0) for pvalues in each]
 
 
 class _Split:
-    """One division of z into U and W, each whitened within groups."""
+    """One division of z into U and W, each whitened within groups; or a stack of divisions.
+
+    Its methods take standardised rows, whose `y` is the features F.
+    """
 
     def __init__(self, evidence: Evidence, inside: Matrix, outside: Matrix) -> None:
         self.orders, self.detrend, self.mixed = evidence.orders, evidence.detrend, evidence.mixed
-        self.damp = evidence.damp
-        self.u_map, self.w_map = inside[None], outside[None]
+        self.damp, self.iterated = evidence.damp, evidence.hessian is not None
+        self.u_map, self.w_map = inside[..., None, :, :], outside[..., None, :, :]
         if (frames := evidence.frames) is not None:
             self.u_map, self.w_map = frames.leading(inside), frames.trailing(outside, whiten=True)
             self.common_map = frames.trailing(outside, whiten=False)
-        self.reduction, self.iterated = None, evidence.hessian is not None
+        self.reduction = None
         if (cross := evidence.cross) is not None:
             if evidence.hessian is not None:
                 cross = np.vstack([cross, inside.T @ evidence.hessian])
             self.reduction = np.linalg.svd(cross @ inside).U[:, inside.shape[1] :]
 
-    def dimension_blocks(self, z: Matrix, f: Matrix, group: Codes | None) -> list[Block]:
+    def dimension_blocks(self, rows: Batch) -> list[Block]:
+        z, f, _, group, _ = rows
         u, w = by_group(z, group, self.u_map), by_group(z, group, self.w_map)
         blocks, top = [], self.orders[-1]
         if self.orders[0] == 1:
             # An error in U cancels here only with linear controls, and the groups on one scale.
             e = np.hstack([f, f * u]) if self.iterated else f
-            e = e if self.reduction is None else e @ self.reduction
+            e = e if self.reduction is None else times(e, self.reduction)
             t = w if group is None else by_group(z, group, self.common_map)
-            blocks += [Block(e, t, Hermite(1), self._controls([u], group))] if e.shape[1] else []
+            blocks += [Block(e, self._controls([u], group), _probes(t, [1]))] if e.shape[1] else []
+        if top == 1:
+            return blocks
         f, smooth = f / _length(u) if self.damp else f, [u, *_radial(u)]
         # Tempered cubes hold a little of W itself, which must not count at their order.
         controls = self._controls([*smooth, w] if self.detrend or top > 2 else smooth, group)
-        for order in self.orders:
-            blocks += _blocks(f, w, order, controls) if order > 1 else []
+        blocks.append(Block(f, controls, _probes(w, [r for r in self.orders if r > 1])))
         for order in range(1, top if self.mixed and u.shape[1] else 1):
-            blocks += _blocks(_times(f, u, top - order), w, order, self._controls(smooth, group))
+            e = _mixed(f, u, top - order)
+            blocks.append(Block(e, self._controls(smooth, group), _probes(w, [order])))
         return blocks
 
-    def coordinate_blocks(self, z: Matrix, f: Matrix, group: Codes | None) -> list[Block]:
+    def coordinate_blocks(self, rows: Batch) -> list[Block]:
         """A predictor must not be dropped for acting at a lower order, so every order is tried."""
+        z, f, _, group, _ = rows
         u, w = by_group(z, group, self.u_map), by_group(z, group, self.w_map)
         controls, top = self._controls([u, *_radial(u)], group), self.orders[-1]
-        blocks = []
-        for order in range(1, top + 1):
-            for power in range(min(top - order, 2) + 1 if self.mixed and u.shape[1] else 1):
-                blocks += _blocks(_times(f, u, power), w, order, controls)
-        return blocks
+        return [
+            Block(_mixed(f, u, power), controls, _probes(w, range(1, top - power + 1)))
+            for power in range(min(top, 3) if self.mixed and u.shape[-1] else 1)
+        ]
 
     def _controls(self, columns: list[Matrix], group: Codes | None) -> Matrix:
-        """An intercept and these columns, with coefficients of their own in each group."""
-        controls = np.concatenate([np.ones((1, len(columns[0]))), *(c.T for c in columns)])
-        if group is None:
-            return controls.T
-        member = group == np.arange(len(self.u_map))[:, None]
-        return (member[:, None] * controls).reshape(-1, len(group)).T
+        return within_groups(columns, group, self.u_map.shape[-3])
 
 
-def _blocks(e: Matrix, w: Matrix, order: int, controls: Matrix) -> list[Block]:
-    """The block of one order. Order 2 is split in two: the shape of W, and its length.
+def _probes(w: Matrix, orders: Iterable[int]) -> list[Probe]:
+    """The features of W of these orders. Order 2 is split in two: the shape of W, and its length.
 
     With heavy elliptical tails the length of W grows with that of U, and a few long rows dominate.
     The shape is free of both once W is projected towards the sphere, and the log of the length is
     left with a smooth trend in |U|, which the controls remove. Both depend on W alone, so they
     also stay valid when W is independent of U, whatever its law.
     """
-    if order != 2:
-        return [Block(e, w if order == 1 else _temper(w), Hermite(order), controls)]
-    length = 1 + squared_norms(w)[:, None]
-    radial = Block(e, np.log(length), Hermite(1), controls)
-    if w.shape[1] == 1:
-        return [radial]
-    return [Block(e, w / np.sqrt(length), Traceless(), controls), radial]
+    probes = []
+    for order in orders:
+        if order != 2:
+            probes.append(Probe(w if order == 1 else _temper(w), Hermite(order)))
+            continue
+        length = 1 + squared_norms(w)[..., None]
+        if w.shape[-1] > 1:
+            probes.append(Probe(w / np.sqrt(length), Traceless()))
+        probes.append(Probe(np.log(length), Hermite(1)))
+    return probes
 
 
 def _temper(w: Matrix) -> Matrix:
@@ -204,18 +213,16 @@ def _temper(w: Matrix) -> Matrix:
     return w * np.sqrt(4 / (2 + _length(w)))
 
 
-def _times(f: Matrix, u: Matrix, order: int) -> Matrix:
+def _mixed(f: Matrix, u: Matrix, order: int) -> Matrix:
     """Each feature of the response times each Hermite feature of U."""
-    if order == 0:
-        return f
-    return (f.T[:, None] * Hermite(order).explicit(_temper(u))).reshape(-1, len(f)).T
+    return kronecker_rows(f, Hermite(order).explicit(_temper(u))).mT if order else f
 
 
 def _radial(u: Matrix) -> list[Matrix]:
     """Smooth functions of |U|."""
     length = _length(u)
-    return [np.log(length), 1 / length] if u.shape[1] else []
+    return [np.log(length), 1 / length] if u.shape[-1] else []
 
 
 def _length(u: Matrix) -> Matrix:
-    return 1 + squared_norms(u)[:, None] / (u.shape[1] + 2)
+    return 1 + squared_norms(u)[..., None] / (u.shape[-1] + 2)

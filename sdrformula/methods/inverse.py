@@ -13,6 +13,7 @@ from sdrformula.core.cumulants import SliceMoments
 from sdrformula.core.fit import Fit
 from sdrformula.core.hypothesis import Test
 from sdrformula.core.partial import GroupFrames, group_frames
+from sdrformula.core.scale import Spans
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.methods import blocks
@@ -42,15 +43,36 @@ class InverseCumulant(SlicedMethod):
         return m.square(self.order)
 
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
-        vectors = spectrum(fit).vectors
         tests = blocks.dimension_tests(fit, self._evidence(fit), count)
-        return [self._with_statistic(fit, vectors[:, m:], test) for m, test in enumerate(tests)]
+        spans = Spans.trailing(spectrum(fit).vectors, count)
+        return self.with_statistics(fit, tests, spans, of_dimension=True)
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         check_marginal(self, d)
-        scale = spectrum(fit).scale
-        tests = zip(contrasts, blocks.coordinate_tests(self._evidence(fit), contrasts), strict=True)
-        return [self._with_statistic(fit, scale.split(c)[1], test) for c, test in tests]
+        tests = blocks.coordinate_tests(self._evidence(fit), contrasts)
+        spans = spectrum(fit).scale.spans(contrasts)
+        return self.with_statistics(fit, tests, spans, of_dimension=False)
+
+    def with_statistics(
+        self, fit: Fit, tests: list[Test], spans: Spans, *, of_dimension: bool
+    ) -> list[Test]:
+        """Give each test the normal-theory statistic within its span."""
+        slices, frames, bases = fit.estimate.slices, self._frames(fit), spans.bases()
+        assert slices is not None
+        if frames is not None:  # whiten within each group
+            bases = [np.linalg.qr(frames.whitener @ basis).Q[slices.group] for basis in bases]
+        norms = _moments(fit).norms(self.order, bases)
+        # Whitening ties the slices' covariances together, but not their third moments.
+        ties = 0 if self.order == 3 else slices.count - slices.contrasts
+        free = slices.count - (1 if getattr(self, "pool", False) else ties)
+        return [
+            replace(
+                test,
+                statistic=fit.source.n * norm / factorial(self.order),
+                df=free * distinct_entries(basis.shape[-1], self.order),
+            )
+            for test, norm, basis in zip(tests, norms, bases, strict=True)
+        ]
 
     def _frames(self, fit: Fit) -> GroupFrames | None:
         scale = spectrum(fit).scale
@@ -67,19 +89,6 @@ class InverseCumulant(SlicedMethod):
             cross=(table * m.share) @ m.cumulant(1),
             frames=self._frames(fit),
         )
-
-    def _with_statistic(self, fit: Fit, outside: Matrix, test: Test) -> Test:
-        """Add the normal-theory statistic on the span of `outside`."""
-        slices, basis = fit.estimate.slices, outside
-        assert slices is not None
-        if (frames := self._frames(fit)) is not None:  # whiten within each group
-            basis = np.linalg.qr(frames.whitener @ outside).Q[slices.group]
-        statistic = fit.source.n * _moments(fit).norm(self.order, basis) / factorial(self.order)
-        # Whitening ties the slices' covariances together, but not their third moments.
-        ties = 0 if self.order == 3 else slices.count - slices.contrasts
-        free = slices.count - (1 if getattr(self, "pool", False) else ties)
-        df = free * distinct_entries(outside.shape[1], self.order)
-        return replace(test, statistic=statistic, df=df)
 
 
 def _contrasts(fit: Fit, share: Vector) -> Matrix:
@@ -99,7 +108,7 @@ def _contrasts(fit: Fit, share: Vector) -> Matrix:
         middle = (within.cumsum() - within / 2) / within.sum()
         j = np.arange(1, min(len(within), 7))[:, None]
         tables.append(np.cos(np.pi * j * middle) / (j**0.75 * np.sqrt(within.sum())))
-    return block_diag(*tables)
+    return tables[0] if len(tables) == 1 else block_diag(*tables)
 
 
 def _moments(fit: Fit) -> SliceMoments:

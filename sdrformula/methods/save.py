@@ -1,6 +1,5 @@
 """Sliced average variance estimation (Cook and Weisberg 1991)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -13,6 +12,7 @@ from sdrformula.core.fit import Fit, Support
 from sdrformula.core.hermite import squared_norms
 from sdrformula.core.hypothesis import Test
 from sdrformula.core.sandwich import Part, sandwich_laws
+from sdrformula.core.scale import Spans
 from sdrformula.core.slicing import Slices
 from sdrformula.core.source import Source
 from sdrformula.core.types import Matrix
@@ -61,41 +61,30 @@ class SAVE(InverseCumulant):
             raise UnsupportedError("adjust= cannot be combined with ridge=.")
         return _unbiased_kernel(source, measured) if self.adjust else self.kernel(measured.moments)
 
-    def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
-        n, vectors = fit.source.n, spectrum(fit).vectors
-        return self._with_dr_columns(fit, super().dimension_tests(fit, count), vectors, n / (n - 1))
-
-    def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
-        tests, scale = super().coordinate_tests(fit, contrasts, d), spectrum(fit).scale
-        return [
-            self._with_dr_columns(fit, [test], scale.split(contrast)[1], 1.0)[0]
-            for test, contrast in zip(tests, contrasts, strict=True)
-        ]
-
-    def _with_dr_columns(
-        self, fit: Fit, tests: list[Test], basis: Matrix, divisor: float
+    def with_statistics(
+        self, fit: Fit, tests: list[Test], spans: Spans, *, of_dimension: bool
     ) -> list[Test]:
-        """Add the normal and general p-values. Test m is on the columns of `basis` from m on."""
-        estimate = spectrum(fit)
-        assert estimate.slices is not None
+        """Also add the normal and general p-values that dr prints."""
+        tests = super().with_statistics(fit, tests, spans, of_dimension=of_dimension)
+        n, scale, slices = fit.source.n, spectrum(fit).scale, fit.estimate.slices
+        assert slices is not None
         if fit.source.head().weights is not None:
             return tests
         tests = [replace(test, pvalue_normal=chi2_sf(test.statistic, test.df)) for test in tests]
-        if estimate.slices.group is not None:
+        if slices.group is not None:
             return tests
-        scale, copies = estimate.scale, estimate.slices.contrasts
         laws = sandwich_laws(
             fit.source,
-            lambda block: (np.ones((block.n, 1)), scale.z(block.x, basis)),
+            lambda block: (np.ones((block.n, 1)), scale.z(block.x, spans.basis)),
             2,
-            [Part(slice(None), slice(m, None)) for m in range(len(tests))],
+            [Part(slice(None), span) for span in spans.columns],
             third=self.chi2approx == "wood",
         )
+        factor = n / (2 * (n - 1)) if of_dimension else 0.5  # dr's two tests differ in divisor
+        laws = [law.times(factor, slices.contrasts) for law in laws]
         return [
-            replace(
-                t, pvalue_general=law.times(divisor / 2, copies).sf(t.statistic, self.chi2approx)
-            )
-            for t, law in zip(tests, laws, strict=True)
+            replace(test, pvalue_general=law.sf(test.statistic, self.chi2approx))
+            for test, law in zip(tests, laws, strict=True)
         ]
 
 

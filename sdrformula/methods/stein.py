@@ -14,6 +14,7 @@ import numpy as np
 
 from sdrformula.core.fit import Fit
 from sdrformula.core.hypothesis import Test
+from sdrformula.core.scale import Spans
 from sdrformula.core.source import Source
 from sdrformula.core.standardize import standardize
 from sdrformula.core.stein import SteinSums, use_pairs
@@ -75,36 +76,35 @@ class Stein(KernelMethod):
         return Evidence(m.sums.source, m.sums.scale, m.sums.features, self.orders, cross)
 
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
-        m, vectors = stein_moments(fit), spectrum(fit).vectors
+        m, spans = stein_moments(fit), Spans.trailing(spectrum(fit).vectors, count)
         evidence = self.evidence(m)
         tests = blocks.dimension_tests(fit, evidence, count)
-        return _with_statistics(m, evidence, vectors, tests)
+        return _with_statistics(m, evidence, spans, tests)
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         check_marginal(self, d)
         m = stein_moments(fit)
         evidence = Evidence(m.sums.source, m.sums.scale, m.sums.features, self.orders, mixed=True)
-        tests = zip(contrasts, blocks.coordinate_tests(evidence, contrasts), strict=True)
-        return [_with_statistics(m, evidence, m.sums.scale.split(c)[1], [t])[0] for c, t in tests]
+        tests = blocks.coordinate_tests(evidence, contrasts)
+        return _with_statistics(m, evidence, m.sums.scale.spans(contrasts), tests)
 
 
 def _with_statistics(
-    m: SteinMoments, evidence: Evidence, basis: Matrix, tests: list[Test]
+    m: SteinMoments, evidence: Evidence, spans: Spans, tests: list[Test]
 ) -> list[Test]:
-    """Add n‖T‖²/r! for whitened features. Test j is on the columns of `basis` from j on."""
+    """Add n‖T‖²/r! for whitened features, within the span of each test."""
     if evidence.detrend:
         sums = m.residual()
         variance = mean_square(sums)
     else:
         source, features, k = responses.whitened(m.response)
         sums, variance = SteinSums(source, m.sums.scale, features, k), 1.0
-    nulls = np.arange(len(tests))
-    free = sums.k - nulls if evidence.cross is not None else sums.k
+    # At order 1, each direction that the null allows uses up one combination of the features.
+    free = sums.k - np.arange(len(tests)) if evidence.cross is not None else sums.k
     statistics, df = np.zeros(len(tests)), np.zeros(len(tests), dtype=int)
     for order in evidence.orders:
-        norms = np.array(sums.trailing_norms(order, basis, len(tests)))
-        statistics += sums.source.n * norms / (factorial(order) * variance)
-        df += free * np.array([distinct_entries(basis.shape[1] - j, order) for j in nulls])
+        statistics += sums.source.n * sums.norms(order, spans) / (factorial(order) * variance)
+        df += free * np.array([distinct_entries(b.shape[1], order) for b in spans.bases()])
     rows = zip(tests, statistics.tolist(), df.tolist(), strict=True)
     return [replace(test, statistic=statistic, df=df) for test, statistic, df in rows]
 

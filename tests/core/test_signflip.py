@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sdrformula import SDR
-from sdrformula.core import sandwich, signflip
+from sdrformula.core import sandwich
 from sdrformula.core.batch import Batch, Response, Schema
 from sdrformula.core.hermite import Hermite
-from sdrformula.core.signflip import Block, sign_flip
+from sdrformula.core.signflip import Block, Probe, passes, sign_flip
 from sdrformula.core.source import MemorySource
 from sdrformula.core.subsample import subsample
 
@@ -23,16 +23,16 @@ def source(n, p, k, seed=0, weighted=False):
 
 def block(rows, order):
     controls = np.column_stack([np.ones(rows.n), rows.x[:, 0]])
-    return Block(rows.y, rows.x[:, 1:], Hermite(order), controls)
+    return Block(rows.y, controls, [Probe(rows.x[:, 1:], Hermite(order))])
 
 
 def ours(data, order):
-    return sign_flip(data, lambda rows: [[block(rows, order)]])[0][0]
+    return sign_flip(data, lambda rows: rows, [lambda rows: [block(rows, order)]])[0][0]
 
 
 def influence(rows, order):
     """Ψ and the evidence, by explicit regression."""
-    e, w, basis, controls = block(rows, order)
+    e, controls, [(w, basis)] = block(rows, order)
     root = np.ones((rows.n, 1)) if rows.weights is None else np.sqrt(rows.weights)[:, None]
     hat = root * controls @ np.linalg.pinv(root * controls)
     e, features = (root * a - hat @ (root * a) for a in (e, basis.explicit(w).T))
@@ -70,7 +70,7 @@ def test_narrow_wide_and_unbuilt_features_agree_with_the_definition(n, p, order,
 def test_a_subsample_of_rows_moves_the_pvalue_little(monkeypatch):
     sources = [source(2500, 14, 4, seed) for seed in range(3)]
     sampled = [ours(data, 2) for data in sources]
-    monkeypatch.setattr(signflip, "SAMPLE_ROWS", 2500)
+    monkeypatch.setattr(passes, "SAMPLE_ROWS", 2500)
     exact = [ours(data, 2) for data in sources]
     assert sampled != exact
     assert_allclose(sampled, exact, atol=0.01)
@@ -104,3 +104,15 @@ def test_subsample_represents_the_rows_whatever_their_order():
     assert (
         draw(MemorySource(data.batch.take(slice(None, None, -1)), data.schema))[0] == values
     ).all()
+
+
+@pytest.mark.parametrize("method", ["save", "phdres", "yc", "pooled"])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_stacked_coordinate_tests_equal_those_done_one_by_one(method, grouped):
+    x, y = source(120, 5, 1).batch[:2]
+    options = {"group": np.arange(120) % 2} if method == "save" else {"weights": 1 + x[:, 0] ** 2}
+    res = SDR(y[:, 0] + x[:, 0] ** 2, x, method, **(options if grouped else {})).fit()
+    together = res.drop1()
+    for j, name in enumerate(res.params.index):
+        alone = res.coordinate_test(np.delete(np.eye(5), j, axis=1)).values()
+        assert_allclose(together.loc[name], list(alone.values()), rtol=1e-9)

@@ -6,6 +6,7 @@ and the tested predictors w are independent. The sign-flip law does not need tha
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,8 @@ from scipy import special
 from sdrformula.core.batch import Batch
 from sdrformula.core.cells import identity
 from sdrformula.core.hermite import Hermite
-from sdrformula.core.partial import by_group
-from sdrformula.core.signflip import Block, sign_flip
+from sdrformula.core.partial import by_group, within_groups
+from sdrformula.core.signflip import Block, Probe, sign_flip
 from sdrformula.core.spectrum import inverse_root
 from sdrformula.core.types import Matrix, Tensor
 from sdrformula.methods.ire.discrepancy import leading
@@ -60,29 +61,32 @@ def coordinate_score(
 
 def pvalues(regression: SliceRegression, tests: Sequence[Sequence[Score]]) -> list[float]:
     """A p-value for each test, from its scores, all from the same passes over the rows."""
-    groups = np.arange(len(regression.share))[:, None, None]
+    groups = len(regression.share)
 
-    def blocks(rows: Batch) -> list[list[Block]]:
-        z, e, group = regression.scale.z(rows.x), regression.contrasts[rows.labels], rows.group
-        if group is not None:
-            z = z - regression.mean[group]
+    def prepare(rows: Batch) -> Batch:
+        z = regression.scale.z(rows.x)
+        z = z if rows.group is None else z - regression.mean[rows.group]
+        return rows._replace(x=z, y=regression.contrasts[rows.labels])
 
-        def block(score: Score) -> Block:
-            controls = np.vstack([np.ones(rows.n), by_group(z, group, score.controls).T])
-            if group is not None:  # each group has its own regression
-                controls = ((group == groups) * controls).reshape(-1, rows.n)
-            terms = by_group(e, group, score.response), by_group(z, group, score.tested)
-            return Block(*terms, Hermite(1), controls.T)
+    def blocks(scores: Sequence[Score], rows: Batch) -> list[Block]:
+        z, e, _, group, _ = rows
+        return [
+            Block(
+                by_group(e, group, score.response),
+                within_groups([by_group(z, group, score.controls)], group, groups),
+                [Probe(by_group(z, group, score.tested), Hermite(1))],
+            )
+            for score in scores
+        ]
 
-        return [list(map(block, test)) for test in tests]
+    each = sign_flip(regression.source, prepare, [partial(blocks, test) for test in tests])
+    return list(map(_combine, tests, each))
 
-    return list(map(_combine, tests, sign_flip(regression.source, blocks)))
 
-
-def _combine(scores: Sequence[Score], each: Sequence[float]) -> float:
+def _combine(scores: Sequence[Score], each: Tensor) -> float:
     """Šidák's rule with unequal shares, which is safe for any norms of one normal vector."""
     shares = np.array([score.share for score in scores])
-    logs = special.log1p(-np.array(each))
+    logs = special.log1p(-each)
     return float(-np.expm1(np.max(logs * shares.sum() / shares)))
 
 

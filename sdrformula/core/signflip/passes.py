@@ -1,0 +1,98 @@
+"""Run many sign-flip tests in a fixed number of passes over the rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+
+import numpy as np
+
+from sdrformula.core.batch import Batch
+from sdrformula.core.blocks import in_strips
+from sdrformula.core.limits import check_memory, check_work
+from sdrformula.core.signflip.regression import Block, Regression, Sums, block_sums
+from sdrformula.core.source import Source
+from sdrformula.core.subsample import subsample
+from sdrformula.core.types import Tensor, Vector
+
+SAMPLE_ROWS, MOST_SAMPLE_ROWS = 1024, 20_000  # for a law's shape: more where they are cheap
+
+Hypothesis = Callable[[Batch], list[Block]]
+
+
+def sign_flip(
+    source: Source, prepare: Callable[[Batch], Batch], hypotheses: Sequence[Hypothesis]
+) -> list[Tensor]:
+    """For each hypothesis, a p-value for each probe of its blocks, in order.
+
+    `prepare` does what the hypotheses have in common, and they get the rows that it returns.
+    Their blocks are made one hypothesis at a time, since together they can be very large.
+    """
+    n, first_row = source.n, prepare(source.head().take(slice(1)))
+    shapes = [block for hypothesis in hypotheses for block in hypothesis(first_row)]
+    if not shapes:
+        return [np.empty(0) for _ in hypotheses]
+    _check_size(n, shapes)
+    widest = max(block.e.shape[-1] * probe.width for block in shapes for probe in block.probes)
+    most = max(SAMPLE_ROWS, min(10**8 // widest**2, MOST_SAMPLE_ROWS))
+
+    if n <= most:
+        rows, counts, surveyed = source.take(np.arange(n)), None, None
+    else:
+        fits, totals, rows, counts = _survey(source, prepare, hypotheses, shapes, most)
+        surveyed = zip(fits, totals, strict=True)
+    rows = prepare(rows)
+
+    def pvalues(block: Block) -> list[Tensor]:
+        if surveyed is None:
+            fit, total = Regression(block_sums(block, rows.weights, n), block), None
+        else:
+            fit, total = next(surveyed)
+        return fit.pvalues(block, rows.weights, counts, total)
+
+    return [np.array([p for block in test(rows) for p in pvalues(block)]) for test in hypotheses]
+
+
+def _survey(
+    source: Source,
+    prepare: Callable[[Batch], Batch],
+    hypotheses: Sequence[Hypothesis],
+    shapes: list[Block],
+    most: int,
+) -> tuple[list[Regression], tuple[Tensor, ...], Batch, Vector]:
+    """Each block's regressions and Σ|ψᵢ|² from all the rows, and a sample with its counts."""
+    n = source.n
+    built = [p.width for block in shapes for p in block.probes if block.builds(p, n)]
+    strip = max(built + [block.e.shape[-1] for block in shapes])
+
+    def blocks(rows: Batch) -> Iterator[Block]:
+        rows = prepare(rows)
+        return (block for hypothesis in hypotheses for block in hypothesis(rows))
+
+    def first_pass(rows: Batch) -> tuple[Sums, ...]:
+        return tuple(block_sums(block, rows.weights, n) for block in blocks(rows))
+
+    fits = list(map(Regression, source.reduce(in_strips(first_pass, strip)), shapes))
+
+    def size(rows: Batch) -> Vector:
+        total = sum(map(Regression.size, fits, blocks(rows)), np.zeros(rows.n))
+        return total if rows.weights is None else total * rows.weights**2
+
+    def own_terms(rows: Batch) -> tuple[Tensor, ...]:
+        jobs = zip(fits, blocks(rows), strict=True)
+        return tuple(fit.own_terms(block, rows.weights) for fit, block in jobs)
+
+    sample, counts = subsample(source, most, size)
+    # The terms that pair a row with itself are subtracted, so they must come from every row.
+    return fits, source.reduce(in_strips(own_terms, strip)), sample, counts
+
+
+def _check_size(n: int, shapes: list[Block]) -> None:
+    """Refuse a job past the limits."""
+    operations = values = 0.0
+    for block in shapes:
+        *stack, _, k = block.controls.shape
+        gram = prod(stack) * k * (k + block.e.shape[-1])
+        probes = sum(min(block.costs(probe, n)) for probe in block.probes)
+        operations, values = operations + 4 * n * gram + prod(stack) * probes, values + gram
+    remedy = "Lower numdir, use fewer predictors or slices, or test a sample of the rows."
+    check_work("This test", operations, remedy)
+    check_memory("This test", 3 * values, remedy)
