@@ -14,7 +14,8 @@ import pandas as pd
 from benchmarks.simulate import LAWS, generator, print_header, print_row, rejection_rate
 from sdrformula import SDRError, SDRWarning, sdr
 from sdrformula.rcheck import RSession
-from sdrformula.rcheck.reference import Question, ask_design, ask_dr
+from sdrformula.rcheck.design import ask_design
+from sdrformula.rcheck.reference import Question, ask_dr
 
 METHODS = ["sir"] * 4 + ["save"] * 3 + ["ire"] * 2 + ["phdy", "phdres", "phdq", "ols"]
 TIES = {

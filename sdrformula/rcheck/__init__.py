@@ -1,12 +1,17 @@
 """Write a fit as a call of R's dr, or run that analysis in dr and compare.
 
-`call` says what dr is asked, `bridge` and `child` reach R, `reference` collects R's answers,
-`compare` judges them with the help of `departures`, and `report` shows the verdict.
+check       a cross-check from start to finish
+call        the fit in dr's terms
+design      R's design matrix, beside ours (design.R)
+reference   R's fits and tests (dr.R; and definition.R and ire.R, for where dr is no guide)
+compare     those beside ours, with `departures` and `reasons` for what differs on purpose
+verdict     the outcome, and how it prints
+bridge      the way to R, whose process is `child`
 """
 
 from sdrformula.rcheck.bridge import MissingRError, RSession
 from sdrformula.rcheck.call import to_r
-from sdrformula.rcheck.compare import crosscheck
-from sdrformula.rcheck.report import CrossCheck
+from sdrformula.rcheck.check import crosscheck
+from sdrformula.rcheck.verdict import CrossCheck
 
 __all__ = ["CrossCheck", "MissingRError", "RSession", "crosscheck", "to_r"]

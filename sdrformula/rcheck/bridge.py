@@ -15,6 +15,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
+from sdrformula.core.types import Codes, Matrix
 from sdrformula.errors import SDRError
 
 _INSTALL_R = "Install R from https://cran.r-project.org, and put it on PATH or set R_HOME."
@@ -98,3 +101,18 @@ class RSession:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def flat(values: Any) -> list[float] | None:
+    """An array as R takes it: doubles, column by column."""
+    return None if values is None else np.asarray(values, float).ravel("F").tolist()
+
+
+def matrix(values: list[float], rows: int) -> Matrix:
+    """The inverse of `flat`."""
+    return np.reshape(values, (rows, -1), order="F")
+
+
+def positions(values: list[float]) -> Codes:
+    """R's positions, counted from 0."""
+    return np.array(values, dtype=np.intp) - 1

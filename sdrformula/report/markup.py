@@ -1,13 +1,15 @@
-"""A table of strings as text, HTML, LaTeX or CSV. Whatever a cell holds stays text."""
+"""Tables and prose as text, HTML, LaTeX or CSV. Whatever they hold stays text."""
 
 import csv
 import html
 import io
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
 WIDTH = 80
+_NUMBER = re.compile(r"-?\d+(\.\d*)?(e[-+]?\d+)?")
 _LATEX = str.maketrans(
     {char: f"\\{char}" for char in "&%$#_{}"}
     | {char: f"{{{char}}}" for char in "[]*"}  # these would be read as part of a preceding \\
@@ -70,19 +72,46 @@ class Grid(NamedTuple):
         return as_csv([row for row in ([self.title], self.header, *self.rows) if any(row)])
 
 
+class Page(NamedTuple):
+    """Lines of heading, tables, and closing notes."""
+
+    heading: Sequence[str]
+    grids: Sequence[Grid]
+    notes: Sequence[str]
+
+    def text(self) -> str:
+        body, rule = "\n\n".join(grid.text() for grid in self.grids), "=" * WIDTH
+        return "\n".join([*map(wrap, self.heading), rule, body, rule, *map(wrap, self.notes)])
+
+    def html(self) -> str:
+        heading = f"<p><strong>{'<br>'.join(map(as_html, self.heading))}</strong></p>"
+        notes = (f"<p>{as_html(note)}</p>" for note in self.notes)
+        return "\n".join([heading, *(grid.html() for grid in self.grids), *notes])
+
+    def latex(self) -> str:
+        heading = (rf"\begin{{center}}\large {as_latex(h)}\end{{center}}" for h in self.heading)
+        notes = map(as_latex, self.notes)
+        return "\n\n".join([*heading, *(grid.latex() for grid in self.grids), *notes])
+
+    def csv(self) -> str:
+        heading, notes = (as_csv([[line] for line in part]) for part in (self.heading, self.notes))
+        return "\n".join([heading, *(grid.csv() for grid in self.grids), notes])
+
+
 def printable(text: str) -> str:
     """Spell out line breaks and control characters."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def wrap(text: str, first: str = "", later: str = "") -> str:
     """Fold prose to the page."""
+    text = printable(text)
+    if len(first) + len(text) <= WIDTH:
+        return first + text
     return textwrap.fill(
-        printable(text),
-        WIDTH,
-        initial_indent=first,
-        subsequent_indent=later,
-        break_on_hyphens=False,
+        text, WIDTH, initial_indent=first, subsequent_indent=later, break_on_hyphens=False
     )
 
 
@@ -99,8 +128,8 @@ def as_csv(rows: Sequence[Sequence[str]]) -> str:
     """A spreadsheet runs a cell that starts like a formula, so such text gets an apostrophe."""
 
     def inert(cell: str) -> str:
-        number = cell.lstrip("-").replace("e-", "").replace("e+", "").replace(".", "").isdigit()
-        return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) and not number else cell
+        runs = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
+        return f"'{cell}" if runs else cell
 
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows(
@@ -121,7 +150,7 @@ def _columns(header: list[str], rows: list[list[str]]) -> list[str]:
     lines = []
     for panel in panels:
         for row in [header, *rows]:
-            *folded, last = textwrap.wrap(row[0], max(stub, 1)) or [""]
+            *folded, last = [row[0]] if len(row[0]) <= stub else textwrap.wrap(row[0], stub) or [""]
             values = "".join(row[j].rjust(widths[j]) for j in panel)
             lines += [*folded, (last.ljust(stub) + values).rstrip()]
         lines.append("")

@@ -9,14 +9,9 @@ import pytest
 
 from sdrformula import SDR, SDRError, sdr
 from sdrformula.rcheck import MissingRError, RSession
-from sdrformula.rcheck.compare import design_rows, fit_rows
-from sdrformula.rcheck.reference import (
-    Answer,
-    Reference,
-    ask_definition,
-    ask_design,
-    list_questions,
-)
+from sdrformula.rcheck.compare import fit_rows
+from sdrformula.rcheck.design import ask_design, design_rows
+from sdrformula.rcheck.reference import Answer, Reference, ask_definition, list_questions
 from tests.rcheck.cases import CASES, FRAME, N, fit
 
 RICH = FRAME.assign(

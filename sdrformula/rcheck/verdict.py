@@ -10,8 +10,9 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
-from sdrformula.report.markup import WIDTH, Grid, as_html, wrap
+from sdrformula.report.markup import Grid, Page
 
+PRECISION = 1e-8  # the relative tolerance, on well-conditioned predictors
 Status = Literal["agrees", "deliberate", "unchecked", "differs"]
 _COUNTED: dict[Status, str] = {
     "agrees": "agree",
@@ -85,17 +86,10 @@ class CrossCheck:
         return pd.DataFrame(self.rows).set_index("quantity")
 
     def as_text(self) -> str:
-        grids, notes = self._layout()
-        body, rule = "\n\n".join(grid.text() for grid in grids), "=" * WIDTH
-        return "\n".join(
-            [wrap(self.title), wrap(self._verdict()), rule, body, rule, *map(wrap, notes)]
-        )
+        return self._page().text()
 
     def as_html(self) -> str:
-        grids, notes = self._layout()
-        head = f"<p><strong>{as_html(self.title)}</strong><br>{as_html(self._verdict())}</p>"
-        foot = (f"<p>{as_html(note)}</p>" for note in notes)
-        return "\n".join([head, *(grid.html() for grid in grids), *foot])
+        return self._page().html()
 
     __repr__ = as_text
     _repr_html_ = as_html
@@ -109,7 +103,7 @@ class CrossCheck:
             f"{'OK' if self.ok else 'NOT OK'}: of {len(self.rows)} quantities, {', '.join(parts)}."
         )
 
-    def _layout(self) -> tuple[list[Grid], list[str]]:
+    def _page(self) -> Page:
         """A grid for each section, and the notes, with each reason given once under a number."""
         reasons = list(dict.fromkeys(row.reason for row in self.rows if row.reason))
 
@@ -130,7 +124,7 @@ class CrossCheck:
         notes = [f"[{i}] {reason}" for i, reason in enumerate(reasons, start=1)]
         if notes:
             notes.append("On a row with a note, diff is from the value that the note expects.")
-        return grids, [*notes, *self.notes]
+        return Page([self.title, self._verdict()], grids, [*notes, *self.notes])
 
 
 def _number(value: float, style: str) -> str:
