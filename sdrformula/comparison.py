@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from sdrformula.api import SDR
@@ -11,9 +10,10 @@ from sdrformula.core.fit import Method
 from sdrformula.core.source import MemorySource
 from sdrformula.core.support import check_support
 from sdrformula.core.types import Seed
-from sdrformula.errors import SDRError, UnsupportedError, check_count
+from sdrformula.errors import SDRError, UnsupportedError, check_count, generator
 from sdrformula.inference.agreement import agreement
 from sdrformula.inference.crossval import cross_validated_error
+from sdrformula.inference.suggest import suggest_dimension
 from sdrformula.methods import MethodSpec, method_class, option_names, resolve
 
 DEFAULT_METHODS = ("sir", "save", "directional", "phdy")
@@ -56,6 +56,7 @@ def compare(
 
     Examples
     --------
+    >>> import numpy as np
     >>> df = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)), columns=["a", "b", "c"])
     >>> df["y"] = df.a**2
     >>> compare("y ~ .", df, ["sir", "save"])[["d", "cv_r2"]].round(1).abs()
@@ -71,36 +72,44 @@ def compare(
     if d is not None:
         check_count("d", d, 1)
         shared.setdefault("numdir", max(d, 4))
+    seed = None if rng is None else int(generator(rng).integers(2**63))
     estimators = _estimators(DEFAULT_METHODS if methods is None else methods, options)
     base = SDR.from_formula(formula, data, **shared)
     if folds is not None and not isinstance(base.data.source, MemorySource):
         raise UnsupportedError("Cross-validation needs all rows in memory. Pass folds=None.")
+    models = _supported(base, estimators, every=methods is not None)
+
+    rows, bases = [], []
+    for model in models.values():
+        fit = model.fit().fit
+        row: dict[str, Any] = suggest_dimension(fit)._asdict()
+        used = row["d"] if d is None else d
+        check_count("d", used, 0, fit.numdir)
+        basis = fit.estimate.basis(max(used, 1))[:, :used]
+        bases.append(basis[:, basis.any(axis=0)])  # "sparse" gives zeros past what it selects
+        if folds is not None:
+            errors = cross_validated_error(fit, [used], folds, seed)[:, 0]
+            row |= {"cv_r2": 1 - errors.mean(), "cv_se": errors.std(ddof=1) / folds**0.5}
+        rows.append(row)
+    table = pd.DataFrame(rows, index=pd.Index(list(models), name="method"))
+    mean = fit.estimate.scale.mean
+    table[[f"vs_{label}" for label in models]] = agreement(base.data.source, mean, bases)
+    return table
+
+
+def _supported(base: SDR, estimators: dict[str, Method], every: bool) -> dict[str, SDR]:
+    """A model for each estimator that accepts the data. The first must, and with `every` all."""
     models: dict[str, SDR] = {}
-    for label, method in estimators.items():  # refuse before any fitting
+    for label, method in estimators.items():
         model = base.update(method=method)
         try:
             check_support(method, model.data.source)
         except UnsupportedError:
-            if methods is not None or not models:
+            if every or not models:
                 raise
         else:
             models[label] = model
-
-    seed = None if rng is None else int(np.random.default_rng(rng).integers(2**63))
-    rows, bases = [], []
-    for model in models.values():
-        res = model.fit()
-        row: dict[str, Any] = res._suggested._asdict()
-        used = row["d"] if d is None else d
-        bases.append(res._basis(used))
-        if folds is not None:
-            errors = cross_validated_error(res.fit, [used], folds, seed)[:, 0]
-            row |= {"cv_r2": 1 - errors.mean(), "cv_se": errors.std(ddof=1) / folds**0.5}
-        rows.append(row)
-    table = pd.DataFrame(rows, index=pd.Index(list(models), name="method"))
-    mean = res.fit.estimate.scale.mean
-    table[[f"vs_{label}" for label in models]] = agreement(base.data.source, mean, bases)
-    return table
+    return models
 
 
 def _estimators(

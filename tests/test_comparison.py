@@ -61,9 +61,21 @@ def test_by_default_only_methods_that_suit_the_data_and_noise_has_no_directions(
         ([], {}, "must be a list"),
         (["sir", "sir"], {}, "twice"),
         (["phd"], {"nslices": 4}, "option nslices="),
+        (["sir"], {"rng": "seed"}, "rng must be"),
+        (["ire"], {"d": 4}, "d must be"),
         (["sirr"], {}, "Did you mean"),
     ],
 )
 def test_bad_requests(methods, options, message):
     with pytest.raises(SDRError, match=message):
         compare("y ~ .", DF, methods, **options)
+
+
+def test_a_direction_that_sparse_left_empty_is_not_compared():
+    table = compare("y ~ .", DF.assign(y=DF.a), ["sir", "sparse"], d=2, folds=None)
+    assert table.vs_sir["sparse"] == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("unit", [1e200, 1e-200])
+def test_extreme_units_change_nothing(unit):
+    pd.testing.assert_frame_equal(*(compare("y ~ .", data, ["sir"]) for data in (DF, DF * unit)))

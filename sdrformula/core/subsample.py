@@ -1,21 +1,82 @@
-"""A bounded sample of rows, for the variance and skewness of a null law on large data.
+"""Bounded samples of rows, taken at even steps through an order that the rows themselves fix.
 
-Those are sums over pairs and triples of rows, needed to a few per cent. Rows are drawn in
-proportion to their size, since a few large ones can dominate, and at even steps through the sorted
-sizes. So nothing is random, and neither row order nor units matter.
+So nothing is random, and neither the order in which the rows came nor their units matter.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from sdrformula.core.batch import Batch
+from sdrformula.core.batch import Batch, Schema
 from sdrformula.core.source import Source
-from sdrformula.core.types import Vector
+from sdrformula.core.spectrum import general_position
+from sdrformula.core.types import Codes, Vector
+
+
+def spaced(n: int, most: int) -> Codes:
+    """At most `most` positions below n, at even steps."""
+    count = min(n, most)
+    return (2 * np.arange(count) + 1) * n // (2 * count)
+
+
+def systematic(chance: Vector) -> Codes:
+    """Positions at even steps through the running total of each one's `chance`, at most 1."""
+    return np.flatnonzero(np.diff(np.floor(0.5 + np.cumsum(chance)), prepend=0))
+
+
+def sort_by(keys: Iterable[Vector | Codes]) -> tuple[Codes, Codes]:
+    """The order of the rows by one key after another, and their ranks 0, 1, … in that order.
+
+    Rows that agree on every key share a rank. A key is read only if some rows are still tied.
+    """
+    keys = iter(keys)
+    order = np.argsort(key := next(keys))
+    tied = key[order[1:]] == key[order[:-1]]  # with the row before
+    while tied.any() and (later := next(keys, None)) is not None:
+        unsettled = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
+        rows, run = order[unsettled], np.append(0, np.cumsum(~tied))[unsettled]
+        order[unsettled] = rows[np.lexsort((later[rows], run))]
+        tied &= later[order[1:]] == later[order[:-1]]
+    return order, np.append(0, np.cumsum(~tied))
+
+
+def by_response(rows: Batch) -> Codes:
+    """The order of the rows by group and response. The predictors and weights break ties."""
+
+    def keys() -> Iterator[Vector | Codes | None]:
+        yield from (rows.group, *rows.y.T)
+        width = np.ptp(rows.x, axis=0)
+        yield rows.x @ (general_position(len(width), 1)[:, 0] / np.where(width > 0, width, 1))
+        yield rows.weights
+
+    return sort_by(key for key in keys() if key is not None)[0]
+
+
+def thin(rows: Batch, schema: Schema, most: int) -> Batch:
+    """About `most` rows at even steps through the responses, weighted to stand for them all.
+
+    Rare classes and small groups are kept whole. Rows are drawn in proportion to their weight.
+    """
+    if rows.n <= most:
+        return rows
+    cell = np.zeros(rows.n, dtype=np.intp) if rows.group is None else rows.group.astype(np.intp)
+    if schema.responses and (levels := schema.responses[0].levels):
+        cell = cell * len(levels) + rows.y[:, 0].astype(np.intp)
+    weights = np.ones(rows.n) if rows.weights is None else rows.weights
+    totals = np.bincount(cell, weights)
+    quota = most * np.maximum(totals / totals.sum(), 0.25 / np.count_nonzero(totals))
+    chance = np.minimum(weights * quota[cell] / totals[cell], 1)
+    order = by_response(rows)
+    drawn = order[systematic(chance[order])]
+    return rows.take(drawn)._replace(weights=weights[drawn] / chance[drawn])
 
 
 def subsample(source: Source, most: int, size: Callable[[Batch], Vector]) -> tuple[Batch, Vector]:
-    """At most `most` rows, and how many rows each stands for."""
+    """At most `most` rows, drawn in proportion to their `size`, and how many each stands for.
+
+    This is for the variance and skewness of a null law: sums over pairs and triples of rows, which
+    are needed to a few per cent, and which a few large rows can dominate.
+    """
     n = source.n
     if n <= most:
         return source.take(np.arange(n)), np.ones(n)

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from sdrformula.core.batch import Batch, Schema
+from sdrformula.core.batch import Batch, Response
 from sdrformula.core.fit import Fit
 from sdrformula.core.scale import project
 from sdrformula.core.source import MemorySource
+from sdrformula.core.subsample import by_response, thin
 from sdrformula.core.support import fit_method
 from sdrformula.core.types import Codes, Matrix, Seed, Vector
-from sdrformula.errors import DataError, UnsupportedError, check_count
+from sdrformula.errors import DataError, UnsupportedError, check_count, generator
 from sdrformula.inference.dimension import testable_dimensions
-from sdrformula.inference.smoother import MOST_ROWS, canonical_order, fit_smoother, targets, thin
+from sdrformula.inference.smoother import MOST_ROWS, fit_smoother, targets
 
 
 def cross_validated_error(
@@ -34,29 +35,30 @@ def cross_validated_error(
     for d in dims:
         check_count("d", d, 0, fit.estimate.most_directions)
     fold = assign_folds(rows, folds, rng)
-    sample = thin(rows.with_x(rows.x[:, :1]), schema, MOST_ROWS)
-    means = [
-        np.average(targets(y, response), 0, sample.weights)
-        for y, response in zip(sample.y.T, schema.responses, strict=True)
+    # Squares of extreme units would overflow. The scale of y changes no share.
+    units = [
+        np.abs(y).max() if r.levels is None else 1
+        for y, r in zip(rows.y.T, schema.responses, strict=True)
     ]
-    baseline = np.empty((folds, len(means)))
-    errors = np.empty((folds, len(dims), len(means)))
+    means = [_mean(y, r, rows.weights) for y, r in zip(rows.y.T, schema.responses, strict=True)]
+
+    def loss(test: Batch, predicted: list[Matrix]) -> list[float]:
+        """Each response's mean squared error."""
+        columns = zip(test.y.T, schema.responses, predicted, units, strict=True)
+        misses = ((targets(y, response) - guess) / unit for y, response, guess, unit in columns)
+        return [np.average(np.vecdot(miss, miss), weights=test.weights) for miss in misses]
+
+    baseline, errors = [], []
     for k in range(folds):
         train, test = rows.take(fold != k), thin(rows.take(fold == k), schema, MOST_ROWS)
-        baseline[k] = _loss(test, schema, means)
         try:
-            estimate = fit_method(fit.method, MemorySource(train, schema), max([1, *dims])).estimate
+            refit = fit_method(fit.method, MemorySource(train, schema), max([1, *dims]))
         except DataError as error:
             raise DataError(f"With one of {folds} folds left out, the fit fails. {error}") from None
-        train, mean = thin(train, schema, MOST_ROWS), estimate.scale.mean
-        for j, d in enumerate(dims):
-            # A fold can lose a column, such as the indicator of a rare level.
-            d = min(d, estimate.most_directions)
-            basis = estimate.basis(d) if d else np.zeros((len(mean), 0))
-            smoother = fit_smoother(train.with_x(project(train.x, mean, basis)), schema)
-            predicted = smoother(project(test.x, mean, basis), test.group)
-            errors[k, j] = _loss(test, schema, predicted)
-    shares: Matrix = (errors / baseline.mean(axis=0)).mean(axis=2)
+        train = thin(train, schema, MOST_ROWS)
+        baseline.append(loss(test, means))
+        errors.append([loss(test, _predict(refit, d, train, test)) for d in dims])
+    shares: Matrix = (errors / np.mean(baseline, axis=0)).mean(axis=2)
     return shares
 
 
@@ -79,16 +81,24 @@ def assign_folds(rows: Batch, folds: int, rng: Seed) -> Codes:
     if rng is None:
         turns[1::2] = turns[1::2, ::-1]  # back and forth, so that no fold always gets the lowest
     else:
-        turns = np.random.default_rng(rng).permuted(turns, axis=1)
+        turns = generator(rng).permuted(turns, axis=1)
     fold = np.empty(rows.n, dtype=np.intp)
-    fold[canonical_order(rows)] = turns.ravel()[: rows.n]
+    fold[by_response(rows)] = turns.ravel()[: rows.n]
     return fold
 
 
-def _loss(rows: Batch, schema: Schema, predicted: list[Matrix]) -> Vector:
-    """Each response's mean squared error."""
-    losses = []
-    for j, response in enumerate(schema.responses):
-        goal = targets(rows.y[:, j], response)
-        losses.append(np.average(((goal - predicted[j]) ** 2).sum(axis=1), weights=rows.weights))
-    return np.array(losses)
+def _predict(fit: Fit, d: int, train: Batch, test: Batch) -> list[Matrix]:
+    """Each response of the `test` rows, from a smoother of the `train` rows on d scores."""
+    estimate, mean = fit.estimate, fit.estimate.scale.mean
+    # A fold can lose a column, such as the indicator of a rare level.
+    basis = estimate.basis(min(d, estimate.most_directions)) if d else np.zeros((len(mean), 0))
+    smoother = fit_smoother(train.with_x(project(train.x, mean, basis)), fit.source.schema)
+    return smoother(project(test.x, mean, basis), test.group)
+
+
+def _mean(y: Vector, response: Response, weights: Vector | None) -> Matrix:
+    """The prediction that ignores x: the mean, or the share of each class."""
+    if response.levels is None:
+        return np.array([[np.average(y, weights=weights)]])
+    totals = np.bincount(y.astype(np.intp), weights, len(response.levels))
+    return np.array([totals / totals.sum()])

@@ -12,6 +12,8 @@ import numpy as np
 from sdrformula.core.batch import Batch
 from sdrformula.core.fit import Fit
 from sdrformula.core.scale import Scale
+from sdrformula.core.spectrum import general_position
+from sdrformula.core.subsample import spaced, systematic
 from sdrformula.core.types import Codes, Matrix, Vector
 
 
@@ -92,10 +94,8 @@ def _draw(
         return np.arange(n), share, np.ones(n, dtype=bool), share
     if isinstance(scale, Scale):
         basis = scale.whiten
-        if scale.p > effort.distances:  # a few fixed directions in general position
-            basis = basis @ np.sin(
-                np.outer(range(1, scale.p + 1), range(effort.distances)) ** 2 + 1
-            )
+        if scale.p > effort.distances:
+            basis = basis @ general_position(scale.p, effort.distances)
     shift = (scale.mean @ basis)[:, None]
 
     def distances(block: Batch) -> list[Vector]:
@@ -104,13 +104,13 @@ def _draw(
 
     order = np.argsort(np.concatenate(source.reduce(distances)))
     if weights is None:
-        steps = ((np.arange(effort.rows) + 0.5) * n / effort.rows).astype(np.intp)
+        steps = spaced(n, effort.rows)
         chance = np.broadcast_to(effort.rows / n, n)
     else:
         # Keeping rows in proportion to their weight gives a plain sample of the weighted law.
         rate = min(effort.rows / weights.sum(), 1 / np.quantile(weights, 0.9))
         chance = np.minimum(rate * weights, 1)
-        steps = np.flatnonzero(np.diff(np.floor(0.5 + chance[order].cumsum()), prepend=0))
+        steps = systematic(chance[order])
     far = order[-effort.far :]
     positions = np.union1d(order[steps], far)
     own = np.full(len(positions), 1 / n) if weights is None else weights[positions] / weights.sum()

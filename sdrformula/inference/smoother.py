@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdrformula.core.batch import Batch, Response, Schema
-from sdrformula.core.blocks import own_threads
-from sdrformula.core.limits import check_memory
+from sdrformula.core.blocks import own_threads, sum_in_threads
+from sdrformula.core.limits import check_memory, check_work
+from sdrformula.core.subsample import thin
 from sdrformula.core.types import Codes, Matrix, Vector
-from sdrformula.inference.spline import Spline, fit_spline
+from sdrformula.inference.spline import Smoothed, Spline, fit_spline
 
 MOST_ROWS = 20_000  # more would lower the prediction error by under 1%
 DECAYS = (1.0, 0.5)  # how much less each score may count in distances than the one before
+MERGE = "Merge rare classes."
 
 
 class Link(NamedTuple):
@@ -72,44 +74,21 @@ def targets(y: Vector, response: Response) -> Matrix:
     if response.levels is None:
         return y[:, None]
     classes = len(response.levels)
-    check_memory(f"Predicting {classes} classes", 6 * len(y) * classes, "Merge rare classes.")
+    check_memory(f"Predicting {classes} classes", 6 * len(y) * classes, MERGE)
     return np.asarray(y[:, None] == np.arange(classes), dtype=float)
 
 
-def canonical_order(rows: Batch) -> Codes:
-    """Positions by group and response, with ties broken in a way that ignores row order."""
-    width = np.ptp(rows.x, axis=0)
-    mix = np.sin(np.arange(1, len(width) + 1) ** 2.0) / np.where(width > 0, width, 1)
-    keys = [rows.weights, rows.x @ mix, *rows.y.T[::-1], rows.group]
-    return np.lexsort([key for key in keys if key is not None])
-
-
-def thin(rows: Batch, schema: Schema, most: int) -> Batch:
-    """About `most` rows at even steps through the responses, weighted to stand for them all.
-
-    Rare classes and small groups are kept whole. Rows are drawn in proportion to their weight.
-    """
-    if rows.n <= most:
-        return rows
-    order = canonical_order(rows)
-    cell = np.zeros(rows.n, dtype=np.intp) if rows.group is None else rows.group.astype(np.intp)
-    if schema.responses and (levels := schema.responses[0].levels):
-        cell = cell * len(levels) + rows.y[:, 0].astype(np.intp)
-    weights = np.ones(rows.n) if rows.weights is None else rows.weights
-    totals = np.bincount(cell, weights)
-    quota = most * np.maximum(totals / totals.sum(), 0.25 / np.count_nonzero(totals))
-    chance = np.minimum(weights * quota[cell] / totals[cell], 1)
-    drawn = order[np.diff(np.floor(0.5 + np.cumsum(chance[order])), prepend=0) > 0]
-    return rows.take(drawn)._replace(weights=weights[drawn] / chance[drawn])
-
-
 def _link(u: Matrix, d: int, y: Vector, response: Response, weights: Vector) -> Link:
+    if response.levels is not None:  # each of some 100 logistic steps pairs class with class
+        classes = len(response.levels)
+        check_work(f"Predicting {classes} classes", 400 * len(y) * classes**2, MERGE)
     goal = targets(y, response)
-    stretches = [
-        np.concatenate([decay ** np.arange(d).clip(max=3), np.ones(u.shape[1] - d)])
-        for decay in (DECAYS if d > 1 else DECAYS[:1])
-    ]
-    fits = [(stretch, fit_spline(u * stretch, goal, weights)) for stretch in stretches]
+
+    def attempt(decay: float) -> list[tuple[Vector, Smoothed]]:
+        stretch = np.append(decay ** np.arange(d).clip(max=3), np.ones(u.shape[1] - d))
+        return [(stretch, fit_spline(u * stretch, goal, weights))]
+
+    fits = sum_in_threads(attempt, DECAYS if d > 1 else DECAYS[:1])
     stretch, (spline, left_out, _) = min(fits, key=lambda pair: pair[1].error)
     if response.levels is None or d == 0 or np.ptp(y) == 0:
         low, high = goal.min(), goal.max()
@@ -120,7 +99,7 @@ def _link(u: Matrix, d: int, y: Vector, response: Response, weights: Vector) -> 
 
     logistic = LogisticRegression(max_iter=1000)
     logistic.fit(np.hstack([u, _evidence(left_out)]), y.astype(np.intp), sample_weight=weights)
-    return Link(stretch, spline, logistic=logistic, classes=len(response.levels))
+    return Link(stretch, spline, logistic=logistic, classes=goal.shape[1])
 
 
 def _evidence(smooth: Matrix) -> Matrix:

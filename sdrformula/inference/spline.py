@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import null_space
 
 from sdrformula.core.blocks import BLOCK_VALUES, sum_in_threads, tiles
+from sdrformula.core.subsample import sort_by
 from sdrformula.core.types import Matrix, Vector
 
 PENALTIES = np.logspace(2, -9, 34)  # as shares of the largest eigenvalue
@@ -98,7 +99,7 @@ def _knots(u: Matrix) -> Matrix:
     if d == 0:
         return u[:0]
     count = min(int(12 * n**0.25 * min(d, 3) ** 1.2) // 2 * 2, 60 * d, 240)
-    u = u[np.lexsort(u.T[::-1])]
+    u = u[sort_by(u.T)[0]]
     columns, gap, chosen = u.T.copy(), np.full(n, np.inf), []
     steps = np.linspace(0, n - 1, count // 2).round().astype(int)
     for j in range(count):

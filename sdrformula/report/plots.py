@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sdrformula.core.batch import Batch, Schema
+from sdrformula.core.subsample import thin
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.data import class_labels
 from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
 from sdrformula.inference.scores import scored_rows
-from sdrformula.inference.smoother import fit_smoother, thin
+from sdrformula.inference.smoother import fit_smoother
 from sdrformula.report import style
 from sdrformula.report.prediction import evident_dimension
 

@@ -3,11 +3,12 @@ import pytest
 from scipy.interpolate import CubicSpline
 from scipy.special import expit
 
-from sdrformula import SDR, SDRError, UnsupportedError
+from sdrformula import SDR, SDRError, TooLargeError, UnsupportedError
 from sdrformula.core.batch import Batch, Response, Schema
+from sdrformula.core.subsample import sort_by, thin
 from sdrformula.inference import spline as splines
 from sdrformula.inference.crossval import assign_folds, cross_validated_error
-from sdrformula.inference.smoother import fit_smoother, thin
+from sdrformula.inference.smoother import fit_smoother
 from sdrformula.inference.spline import fit_spline
 
 NUMBER = Schema((), (Response("y"),))
@@ -74,6 +75,21 @@ def test_thinning_keeps_a_rare_class_and_every_class_its_weight():
     np.testing.assert_allclose(*totals, rtol=0.01)
 
 
+def test_sorting_by_several_keys_is_lexicographic_and_ranks_copies_alike():
+    keys = np.random.default_rng(0).integers(4, size=(3, 100))
+    order, ranks = sort_by(keys)
+    distinct, expected = np.unique(keys.T, axis=0, return_inverse=True)
+    np.testing.assert_array_equal(keys.T[order], distinct[ranks])
+    np.testing.assert_array_equal(ranks, np.sort(expected.ravel()))
+
+
+def test_thousands_of_classes_are_refused_at_once():
+    y = np.arange(20_000.0)[:, None] % 2000
+    schema = Schema((), (Response("y", tuple(map(str, range(2000)))),))
+    with pytest.raises(TooLargeError, match="Merge rare classes"):
+        fit_smoother(Batch(y, y), schema)
+
+
 @pytest.fixture(scope="module")
 def two_directions():
     rng = np.random.default_rng(4)
@@ -119,6 +135,8 @@ def test_bad_requests(two_directions):
     y, x = two_directions
     with pytest.raises(SDRError, match="folds must be"):
         cross_validated_error(SDR(y, x).fit().fit, [1], folds=1)
+    with pytest.raises(SDRError, match="rng must be"):
+        cross_validated_error(SDR(y, x).fit().fit, [1], rng=-1)
     with pytest.raises(SDRError, match="folds left out"):
         cross_validated_error(SDR(y[:6], x[:6], "ols").fit().fit, [1], folds=2)
     with pytest.raises(UnsupportedError, match="needs a response"):
