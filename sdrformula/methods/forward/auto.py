@@ -4,18 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sdrformula.core.blocks import own_threads
 from sdrformula.core.fit import Fit, Method
 from sdrformula.core.source import Source
 from sdrformula.core.spectrum import eigen
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.methods.forward.estimate import ForwardEstimate
-from sdrformula.methods.forward.forms import rival_models
 from sdrformula.methods.forward.local import DESCENT_ANCHORS, check_size
+from sdrformula.methods.forward.models.base import Model
+from sdrformula.methods.forward.models.forms import rival_models
 from sdrformula.methods.forward.refine import absorb
 from sdrformula.methods.forward.rows import Rows, balanced_parts, ordered_rows
 from sdrformula.methods.forward.search import Search
 from sdrformula.methods.forward.starts import rough_bases
-from sdrformula.methods.forward.state import Model
 
 SEARCH_ROWS = 4000  # the search sees about this many rows, times (n / this)^¼
 
@@ -45,6 +46,7 @@ class Auto(Method):
     title = "Automatic choice of model and dimension"
     conditions = 0
 
+    @own_threads()  # its many small products run several times slower on BLAS's threads
     def fit(self, source: Source, numdir: int) -> ForwardEstimate:
         p = len(source.schema.columns)
         check_size(self.name, source.n // _fold_count(source.n), p, DESCENT_ANCHORS)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from sdrformula.core.blocks import own_threads
 from sdrformula.core.fit import Estimate
 from sdrformula.core.scale import Scale
 from sdrformula.core.types import Matrix
@@ -27,5 +28,6 @@ class ForwardEstimate(Estimate):
         if d == 0:
             return self.scale.whiten[:, :0]
         if d not in self._solved:
-            self._solved[d] = self.solve(d)
+            with own_threads():
+                self._solved[d] = self.solve(d)
         return self.scale.whiten @ self._solved[d]

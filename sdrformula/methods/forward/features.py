@@ -43,6 +43,15 @@ def central_features(responses: Sequence[Response], y: Matrix, scores: Matrix) -
     return np.hstack(blocks + [(a[:, :, None] * b[:, None]).reshape(len(y), -1) for a, b in pairs])
 
 
+def feature_count(responses: Sequence[Response], central: bool) -> int:
+    """About how many columns `central_features` or `mean_features` would give."""
+    widths = [
+        len(levels) if levels and not ordered else 2 * len(FREQUENCIES) if central else 1
+        for _, levels, ordered in responses
+    ]
+    return sum(widths) + central * sum(a * b for a, b in combinations(widths, 2))
+
+
 def _waves(score: Vector) -> Matrix:
     waves = [weight * f(t * score) for t, weight in FREQUENCIES for f in (np.cos, np.sin)]
     return np.column_stack(waves)

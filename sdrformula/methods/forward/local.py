@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdrformula.core.blocks import sum_in_threads
+from sdrformula.core.blocks import sum_in_threads, tiles
 from sdrformula.core.limits import check_memory, check_work
 from sdrformula.core.spectrum import eigen
+from sdrformula.core.subsample import spaced
 from sdrformula.core.types import Matrix, Tensor, Vector
 from sdrformula.methods.forward.kernel import bandwidth, gaussian
-from sdrformula.methods.forward.rows import Rows, spaced
+from sdrformula.methods.forward.rows import Rows
 
 BLOCK_VALUES = 2**19
 DESCENT_ANCHORS = 100
@@ -42,12 +43,15 @@ class Neighbourhoods(NamedTuple):
     trust: Vector
 
 
-def check_size(name: str, n: int, p: int, anchors: int) -> None:
-    """Refuse data on which a p × p covariance about each anchor is too much."""
-    what = f'method="{name}" on {n:,} rows and {p} columns'
+def check_size(name: str, n: int, p: int, anchors: int, k: int = 1) -> None:
+    """Refuse data on which the moments about each anchor, of z and k features, are too much."""
+    m, what = min(anchors, n), f'method="{name}" on {n:,} rows and {p} columns'
     remedy = 'Use fewer predictors, method="sparse", or a moment method such as "directional".'
-    check_memory(what, 6 * min(anchors, n) * p**2, remedy)
-    check_work(what, 10 * min(anchors, n) * (n + p) * p**2, remedy)
+    if k > p:
+        what += f", with {k:,} functions of the response,"
+        remedy = 'Use fewer responses or classes, or a moment method such as "directional".'
+    check_memory(what, 6 * m * p * (p + k) + 3 * n * k, remedy)
+    check_work(what, 10 * m * (n + p) * p * (p + 2 * k), remedy)
 
 
 def usual_size(rows: Rows) -> float:
@@ -73,17 +77,17 @@ def neighbourhoods(rows: Rows, basis: Matrix, anchors: int, size: float) -> Neig
         with_y = (terms[:, None] * y.T).reshape(-1, len(z))
         return w @ (terms[i] * terms[j]).T, w @ with_y.T, np.vecdot(w, w)
 
-    height = max(BLOCK_VALUES // (len(centres) + len(i)), 256)
-    blocks = [slice(start, start + height) for start in range(0, n, height)]
-    pairs, with_y, squares = sum_in_threads(block_sums, blocks)
+    width = len(centres) + len(i) + (p + 1) * rows.y.shape[1]
+    pairs, with_y, squares = sum_in_threads(block_sums, tiles(n, max(BLOCK_VALUES // width, 256)))
 
-    mass = pairs[:, 0]
+    mass = pairs[:, 0].copy()
+    pairs /= mass[:, None]
+    with_y = (with_y / mass[:, None]).reshape(len(centres), p + 1, -1)
+    z_mean, y_mean = pairs[:, 1 : p + 1, None].copy(), with_y[:, :1]
     position = np.empty((p + 1, p + 1), dtype=np.intp)
     position[i, j] = position[j, i] = np.arange(len(i))
-    second = (pairs / mass[:, None]).take(position, axis=1)
-    with_y = (with_y / mass[:, None]).reshape(len(centres), p + 1, -1)
-    z_mean, y_mean = second[:, 1:, :1], with_y[:, :1]
-    covariance = second[:, 1:, 1:] - z_mean * z_mean.mT
+    covariance = pairs.take(position[1:, 1:], axis=1)
+    covariance -= z_mean * z_mean.mT
     if size < 0.7 * n and _clustered(centres, metric.T @ covariance.mean(axis=0) @ metric):
         return neighbourhoods(rows, basis, anchors, 2 * size)
     cross = with_y[:, 1:] - z_mean * y_mean

@@ -6,13 +6,14 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from sdrformula.core.blocks import own_threads
 from sdrformula.core.fit import Fit, Method, Support
 from sdrformula.core.source import Source
 from sdrformula.core.types import Matrix
 from sdrformula.errors import check_choice
 from sdrformula.methods.forward import local
 from sdrformula.methods.forward.estimate import ForwardEstimate
-from sdrformula.methods.forward.features import central_features, mean_features
+from sdrformula.methods.forward.features import central_features, feature_count, mean_features
 from sdrformula.methods.forward.rows import Rows, balanced_parts, ordered_rows
 
 START_ROWS = 5000
@@ -53,13 +54,13 @@ class OPG(Method):
     def __post_init__(self) -> None:
         check_choice("space", self.space, ("mean", "central"))
 
+    @own_threads()
     def fit(self, source: Source, numdir: int) -> ForwardEstimate:
-        local.check_size(self.name, source.n, len(source.schema.columns), _anchors(source.n))
+        n, (columns, responses, *_), central = source.n, source.schema, self.space == "central"
+        local.check_size(self.name, n, len(columns), _anchors(n), feature_count(responses, central))
         scale, (z, y), scores = ordered_rows(source, self.name)
-        if self.space == "mean":
-            rows = Rows(z, mean_features(source.schema.responses, y))
-        else:
-            rows = Rows(z, central_features(source.schema.responses, y, scores))
+        f = central_features(responses, y, scores) if central else mean_features(responses, y)
+        rows = Rows(z, f)
         sample = rows.take(balanced_parts(y[:, 0], START_ROWS // 2)[0]).thinned(START_ROWS)
         solve = partial(self._solve, rows, sample, local.descend(sample))
         return ForwardEstimate(scale=scale, rank=scale.p, solve=solve)

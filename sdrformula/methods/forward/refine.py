@@ -1,4 +1,7 @@
-"""Improve a basis by Gauss-Newton steps on a likelihood, with the functions profiled out."""
+"""Improve a basis by Gauss-Newton steps on a likelihood, with the functions profiled out.
+
+The same residuals and slopes also rank its directions, and suggest one more.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,9 +10,9 @@ import numpy as np
 
 from sdrformula.core.spectrum import eigen
 from sdrformula.core.types import Matrix, Vector
+from sdrformula.methods.forward.models.base import Model, State
+from sdrformula.methods.forward.models.process import Curve
 from sdrformula.methods.forward.rows import Rows
-from sdrformula.methods.forward.smoother import Curve
-from sdrformula.methods.forward.state import Model, State
 
 DAMPING = 20.0  # added to the information, so that no step runs far along a flat direction
 SETTLED = 0.2  # a gain in evidence too small to matter
@@ -63,28 +66,39 @@ def absorb(model: Model, basis: Matrix, curves: list[Curve], folds: Iterable[Row
 
 def by_influence(trial: Trial) -> Matrix:
     """The rotation that puts first the index along which the distribution changes fastest."""
-    total = np.zeros((trial.basis.shape[1],) * 2)
-    for _, fit, _, _ in trial.state.parts:
-        total += fit.slopes.T * (fit.design.weights / fit.dispersion) @ fit.slopes
-    return eigen(total)[1]
+    slopes = np.vstack([part.tangent.slopes for part in trial.state.parts])
+    return eigen(slopes.T @ slopes)[1]
+
+
+def extended(trial: Trial) -> Matrix:
+    """The trial's basis, and the further direction that its residuals depend on most.
+
+    That is by Stein's lemma, from their moments with each other direction: alone, times an index,
+    and times another such direction.
+    """
+    z, basis = trial.rows.z, trial.basis
+    others = np.linalg.qr(basis, mode="complete").Q[:, basis.shape[1] :]
+    outside = z @ others
+    partners = np.column_stack([np.full(len(z), 1.5), z @ basis, outside / 2])
+    kernel = np.zeros((others.shape[1],) * 2)
+    for _, (residuals, _, _), _, rows in trial.state.parts:
+        for values in (residuals, residuals**2):
+            bounded = np.tanh((values - values.mean()) / (3 * values.std() + 1e-300))
+            moments = outside[rows].T * (bounded - bounded.mean()) @ partners[rows]
+            kernel += moments @ moments.T
+    return np.column_stack([basis, others @ eigen(kernel)[1][:, 0]])
 
 
 def _equations(z: Matrix, basis: Matrix, state: State) -> tuple[Vector, Matrix]:
     """The score and information for the entries of the basis."""
     outside = (z - z @ basis @ basis.T).T
     gradient, information = np.zeros(basis.size), np.zeros((basis.size, basis.size))
-    for _, fit, curvature, rows in state.parts:
-        design = fit.design
-        jacobian = np.multiply(outside[:, rows][:, None], fit.slopes.T, order="C").reshape(
-            basis.size, -1
-        )
-        jacobian -= (jacobian @ design.weights / design.total)[:, None]
-        weighted = jacobian * design.weights
+    for _, (residuals, slopes, hat), curvature, rows in state.parts:
+        jacobian = np.multiply(outside[:, None, rows], slopes.T, order="C").reshape(basis.size, -1)
         # Whatever a change in the function could do as well says nothing about the basis.
-        shared = weighted @ design.turned
-        unshared = weighted @ jacobian.T - shared * fit.shrink @ shared.T
-        information += curvature / fit.dispersion * unshared
-        gradient += jacobian @ fit.scores
+        shared = jacobian @ hat
+        information += curvature * (jacobian @ jacobian.T - shared @ shared.T)
+        gradient += jacobian @ residuals
     return gradient, information
 
 

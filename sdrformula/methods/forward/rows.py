@@ -7,7 +7,9 @@ from scipy.special import ndtri
 
 from sdrformula.core.scale import Scale
 from sdrformula.core.source import Source
+from sdrformula.core.spectrum import general_position
 from sdrformula.core.standardize import standardize
+from sdrformula.core.subsample import spaced
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError
 from sdrformula.methods.responses import midranks
@@ -45,16 +47,10 @@ def ordered_rows(source: Source, name: str) -> tuple[Scale, Rows, Matrix]:
     scores = ndtri(np.column_stack([midranks(column) for column in columns]))
     z = scale.z(x)
     # Designed experiments put many rows at one distance. An arbitrary projection orders those.
-    arbitrary = np.sin(np.arange(1.0, scale.p + y.shape[1] + 1) ** 2)
+    arbitrary = general_position(scale.p + y.shape[1], 1)[:, 0]
     tie_break = z @ arbitrary[: scale.p] + scores @ arbitrary[scale.p :]
     order = np.argsort(np.vecdot(z, z) + 1e-8 * tie_break)
     return scale, Rows(z[order], y[order]), scores[order]
-
-
-def spaced(n: int, most: int) -> Codes:
-    """At most `most` positions below n, at even steps."""
-    count = min(n, most)
-    return (2 * np.arange(count) + 1) * n // (2 * count)
 
 
 def balanced_parts(y: Vector, least: int) -> list[Codes]:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sdrformula.core.types import Matrix
-from sdrformula.methods.forward.refine import Trial, begin, by_influence, refine
+from sdrformula.methods.forward.models.base import Model
+from sdrformula.methods.forward.models.process import Curve
+from sdrformula.methods.forward.refine import Trial, begin, by_influence, extended, refine
 from sdrformula.methods.forward.rows import Rows
-from sdrformula.methods.forward.smoother import Curve
-from sdrformula.methods.forward.starts import extended
-from sdrformula.methods.forward.state import Model
 
 TRIAL_STEPS, STEPS = 2, 10
 

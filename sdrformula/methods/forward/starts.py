@@ -4,15 +4,13 @@ import numpy as np
 
 from sdrformula.core.batch import Batch, Response, Schema
 from sdrformula.core.source import MemorySource
-from sdrformula.core.spectrum import eigen
 from sdrformula.core.types import Matrix
 from sdrformula.errors import DataError
 from sdrformula.methods.directional import Directional
 from sdrformula.methods.forward.features import central_features, is_classes
 from sdrformula.methods.forward.local import descend
-from sdrformula.methods.forward.refine import Trial
+from sdrformula.methods.forward.models.transforms import standardised
 from sdrformula.methods.forward.rows import Rows
-from sdrformula.methods.forward.transforms import standardised
 from sdrformula.methods.sir import SIR
 
 
@@ -38,23 +36,3 @@ def _moment_bases(z: Matrix, y: Matrix, response: Response) -> list[list[Matrix]
         axes = np.linalg.qr(estimate.basis(min(most, estimate.scale.p))).Q
         starts.append([axes[:, : d + 1] for d in range(axes.shape[1])])
     return starts
-
-
-def extended(trial: Trial) -> Matrix:
-    """The trial's basis, and the further direction that its residuals depend on most.
-
-    That is by Stein's lemma, from their moments with each other direction: alone, times an index,
-    and times another such direction.
-    """
-    z, basis = trial.rows.z, trial.basis
-    others = np.linalg.qr(basis, mode="complete").Q[:, basis.shape[1] :]
-    outside = z @ others
-    partners = np.column_stack([np.full(len(z), 1.5), z @ basis, outside / 2])
-    kernel = np.zeros((others.shape[1],) * 2)
-    for _, fit, _, rows in trial.state.parts:
-        residuals = fit.scores / np.sqrt(fit.design.weights)
-        for values in (residuals, residuals**2):
-            bounded = np.tanh((values - values.mean()) / (3 * values.std() + 1e-300))
-            moments = outside[rows].T * (bounded - bounded.mean()) @ partners[rows]
-            kernel += moments @ moments.T
-    return np.column_stack([basis, others @ eigen(kernel)[1][:, 0]])

@@ -60,6 +60,11 @@ def test_the_units_and_sign_of_y_do_not_matter(case):
     assert subspace_distance(fit(3 - 0.1 * y).basis(d), fit(y).basis(d)) < 1e-6
 
 
+def test_a_sentinel_value_is_only_an_outlier():
+    res = fit(np.r_[1e300, (A + 0.3 * E)[1:]], numdir=1)
+    assert subspace_distance(res.basis(1), np.eye(5)[0]) < 0.1
+
+
 def test_noise_has_no_directions():
     chosen = []
     for seed in range(5):

@@ -108,6 +108,12 @@ def test_too_many_predictors_are_refused_before_any_work():
             fit(method, x[:, 0], x)
 
 
+def test_too_many_responses_are_refused_before_any_work():
+    y = np.random.default_rng(0).random((20_000, 80))
+    with pytest.raises(TooLargeError, match="fewer responses"):
+        fit(OPG(space="central"), y, y[:, :3])
+
+
 def test_an_unknown_space_is_an_error():
     with pytest.raises(SDRError, match="Did you mean 'central'"):
         fit("mave", space="centre")

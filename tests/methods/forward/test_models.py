@@ -7,11 +7,11 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from sdrformula.core.batch import Response
-from sdrformula.methods.forward.discrete import SIZES, Counts, Logistic
-from sdrformula.methods.forward.forms import rival_models
-from sdrformula.methods.forward.smoother import RIDGES, Design, Smooth
-from sdrformula.methods.forward.student import fit_student
-from sdrformula.methods.forward.transforms import OWN, Scaled, scales
+from sdrformula.methods.forward.models.discrete import SIZES, Counts, Logistic
+from sdrformula.methods.forward.models.forms import rival_models
+from sdrformula.methods.forward.models.process import RIDGES, Design, Smooth
+from sdrformula.methods.forward.models.student import fit_student
+from sdrformula.methods.forward.models.transforms import OWN, Scaled, scales
 
 N = 150
 RNG = np.random.default_rng(0)
@@ -35,6 +35,12 @@ def test_the_smoother_is_a_gaussian_process_at_its_likeliest_amplitude():
     assert fit.evidence == pytest.approx(max(evidence) - evidence[-1], abs=0.01)
     assert_allclose(fit.fitted, hat @ TARGET, atol=1e-3)
     assert_allclose(fit.curve().leverage, hat.diagonal(), atol=1e-3)
+
+
+def test_the_tangent_holds_the_hat_matrix_in_standard_units():
+    fit = Smooth(Design(U, WEIGHTS, METRIC), TARGET)
+    (residuals, _, hat), root = fit.tangent, np.sqrt(WEIGHTS)
+    assert_allclose(root * TARGET - hat @ hat.T @ (root * TARGET), residuals, atol=1e-3)
 
 
 def test_slopes_are_the_derivatives_of_the_curve():

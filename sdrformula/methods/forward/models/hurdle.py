@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from sdrformula.core.types import Matrix
-from sdrformula.methods.forward.discrete import Logistic
-from sdrformula.methods.forward.location import LocationScale
-from sdrformula.methods.forward.smoother import Curve
-from sdrformula.methods.forward.state import Model, State
+from sdrformula.methods.forward.models.base import Model, State
+from sdrformula.methods.forward.models.discrete import Logistic
+from sdrformula.methods.forward.models.location import LocationScale
+from sdrformula.methods.forward.models.process import Curve
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from sdrformula.core.types import Matrix, Vector
 
 OWN = "its own scale"
 LEAST_BLUR = 1e-6  # so that an exact fit has a finite likelihood
+FARTHEST = 1e30  # in spreads: any further out, and powers of an outlier would overflow
 
 
 class Scaled(NamedTuple):
@@ -66,7 +67,7 @@ def standardised(y: Vector) -> tuple[Vector, float]:
     """y less its median, in units of a spread that neither outliers nor ties upset; and that."""
     y = y - np.median(y)
     spread = _typical(np.abs(y), 0.68)
-    return y / spread, spread
+    return y.clip(-FARTHEST * spread, FARTHEST * spread) / spread, spread
 
 
 def _typical(sizes: Vector, share: float) -> float:

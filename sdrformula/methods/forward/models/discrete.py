@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit, gammaln, logit
 
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.methods.forward.smoother import Curve, Smooth, smooth
-from sdrformula.methods.forward.state import Model, Part, State
+from sdrformula.methods.forward.models.base import Model, Part, State
+from sdrformula.methods.forward.models.process import Curve, Smooth, smooth
 
 SIZES = np.array([0.1, 0.25, 0.5, 1, 2, 4, 10, 30, 1000])  # variance = μ + μ²/size
 
@@ -32,7 +32,7 @@ class Logistic(Model):
             weights = np.maximum(chance * (1 - chance), 0.04 * overall * (1 - overall))
             fit, curve = _step(u, log_odds, member - chance, weights, last[j] if last else None)
             evidence += _bernoulli(member, fit.fitted) - fit.cost
-            parts.append(Part("log odds", fit))
+            parts.append(Part("log odds", fit.tangent))
             curves.append(curve)
         account = "The response is modelled as classes. Their probabilities carry the structure."
         return State(_overlap(y) * evidence, parts, curves, account)
@@ -58,7 +58,7 @@ class Counts(Model):
         likelihood, size = _negative_binomial(counts, _bounded_exp(fit.fitted))
         law = "Poisson" if size > 10 else "negative binomial"
         account = f"The response is modelled as {law} counts. The mean carries the structure."
-        return State(likelihood - fit.cost, [Part("mean", fit)], [curve], account)
+        return State(likelihood - fit.cost, [Part("mean", fit.tangent)], [curve], account)
 
 
 def _step(

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.methods.forward.smoother import Curve, Design, Smooth, smooth
-from sdrformula.methods.forward.state import Model, Part, State
-from sdrformula.methods.forward.student import Student, fit_student
-from sdrformula.methods.forward.transforms import Scaled
+from sdrformula.methods.forward.models.base import Model, Part, State
+from sdrformula.methods.forward.models.process import Curve, Design, Smooth, smooth
+from sdrformula.methods.forward.models.student import Student, fit_student
+from sdrformula.methods.forward.models.transforms import Scaled
 
 ENTRY = 4.0  # the evidence that spread or shape must add before it is let vary
 DETAIL = 0.5  # the data say less about those than about the mean, so they get fewer centres
@@ -40,12 +40,12 @@ class LocationScale(Model):
         spread, spread_curve = _smooth_spread(u, squares, mean_curve, last[1] if last else None)
         law, _, evidence, varies = _errors(values, blur, mean_curve, spread_curve)
 
-        parts = [Part("mean", mean, (law.df + 1) / (law.df + 3))]
+        parts = [Part("mean", mean.tangent, (law.df + 1) / (law.df + 3))]
         if varies:
-            parts.append(Part("spread", spread))
+            parts.append(Part("spread", spread.tangent))
         if np.mean(blur / law.variance) < 0.02:  # else shape would only mirror the ties
             for shape in _smooth_shapes(u, (values - mean.fitted) / np.sqrt(law.variance), law.df):
-                parts.append(Part("shape", shape))
+                parts.append(Part("shape", shape.tangent))
                 evidence += shape.evidence - ENTRY
         evidence += log_slope.sum() - mean.cost
         return State(evidence, parts, [mean_curve, spread_curve], self._account(parts, law.df))

@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrformula.core.types import Matrix
-from sdrformula.methods.forward.smoother import Curve, Smooth
+from sdrformula.methods.forward.models.process import Curve, Tangent
 
 
 class Part(NamedTuple):
     """A feature of the distribution that varies with u.
 
     `curvature` is the log likelihood's, as a share of what the least-squares weights imply.
-    `rows` are those that the smooth was fitted to.
+    `rows` are those that it was fitted to.
     """
 
     name: str
-    smooth: Smooth
+    tangent: Tangent
     curvature: float = 1.0
     rows: NDArray[np.bool] | slice = slice(None)
 

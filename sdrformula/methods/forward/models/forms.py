@@ -4,12 +4,12 @@ import numpy as np
 
 from sdrformula.core.batch import Response
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.methods.forward import transforms
-from sdrformula.methods.forward.discrete import Counts, Logistic
 from sdrformula.methods.forward.features import indicators, is_classes
-from sdrformula.methods.forward.hurdle import Hurdle
-from sdrformula.methods.forward.location import LocationScale
-from sdrformula.methods.forward.state import Model
+from sdrformula.methods.forward.models import transforms
+from sdrformula.methods.forward.models.base import Model
+from sdrformula.methods.forward.models.discrete import Counts, Logistic
+from sdrformula.methods.forward.models.hurdle import Hurdle
+from sdrformula.methods.forward.models.location import LocationScale
 
 FEW_VALUES = 10
 OFTEN_TIED = 0.02  # the chance that two rows share a value
