@@ -4,15 +4,19 @@ On large data every real departure is significant, and on small data noise looks
 check has both a size and a p-value, and fails only when the two agree.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from sdrformula.core.fit import Fit, Method
+from sdrformula.core.spectrum import eigen
 from sdrformula.core.types import Codes, Matrix, Tensor, Vector
-from sdrformula.inference.screen import Screen
+from sdrformula.inference.screen import QUICK, Screen, screen
 
 LEAST_ROWS = 20
+LEVEL, CLEAR_LEVEL = 0.01, 0.001
 LIMITS = {
     "linearity": 0.1,
     "constant variance": 0.1,
@@ -32,23 +36,41 @@ class Check(NamedTuple):
     rows: Codes | None = None
 
     def fails(self, clearly: bool = False) -> bool:
-        limit, level = (2 * LIMITS[self.name], 0.001) if clearly else (LIMITS[self.name], 0.01)
+        limit, level = (
+            (2 * LIMITS[self.name], CLEAR_LEVEL) if clearly else (LIMITS[self.name], LEVEL)
+        )
         return self.value > limit and not self.pvalue >= level  # a check may have no p-value
 
 
-def check_conditions(screen: Screen, variance: bool = True) -> list[Check]:
+def needs(method: Method, condition: str) -> bool:
+    """Whether a method relies on what the check of this name looks at."""
+    return method.conditions >= {"slicing": 0, "constant variance": 2}.get(condition, 1)
+
+
+def clear_failure(fit: Fit, factors: Collection[int]) -> Check | None:
+    """The gravest condition that the method needs and that clearly fails, on a quick look."""
+    if not needs(fit.method, "linearity") or not fit.source.schema.responses:
+        return None
+    sample = screen(fit, 1, factors, QUICK)
+    checks = check_conditions(sample, variance=needs(fit.method, "constant variance"))
+    gravity = ["linearity", "influence", "tails", "constant variance"]
+    failed = (check for check in checks if check.fails(clearly=True))
+    return min(failed, key=lambda check: gravity.index(check.name), default=None)
+
+
+def check_conditions(sample: Screen, variance: bool = True) -> list[Check]:
     """Every check that the sample is large enough for."""
-    if not screen.names or screen.even.sum() < LEAST_ROWS:
+    names, k = sample.names, len(sample.names)
+    if not names or len(sample.usual) < LEAST_ROWS:
         return []
-    x, scores = (_standard(part[screen.even]) for part in (screen.x, screen.scores))
-    checks = []
-    if len(screen.names) > 1:
-        axes = [*screen.names, *(f"Dir{j + 1}" for j in range(scores.shape[1]))]
-        shapes = _shapes(np.hstack([x, scores]))
-        checks.append(_linearity(x, shapes, screen.names, axes))
+    x, checks = sample.usual[:, :k], []
+    if k > 1:
+        axes = [*names, *(f"Dir{j + 1}" for j in range(sample.usual.shape[1] - k))]
+        shapes = _shapes(sample.usual)
+        checks.append(_linearity(x, shapes, names, axes))
         if variance:
-            checks.append(_constant_variance(x, shapes, screen.names, axes))
-    return [*checks, _tails(x, screen.names), _influence(screen)]
+            checks.append(_constant_variance(x, shapes, names, axes))
+    return [*checks, _tails(x, names), _influence(sample)]
 
 
 def _linearity(x: Matrix, shapes: Tensor, names: list[str], axes: list[str]) -> Check:
@@ -81,11 +103,14 @@ def _constant_variance(x: Matrix, shapes: Tensor, names: list[str], axes: list[s
     The value is the coefficient of variation of the fitted size. The test is Glejser's.
     """
     n, k = x.shape
-    size = np.abs(x.T - (shapes @ x).mT @ shapes / n)
-    level = size.mean(axis=2, keepdims=True)
-    size *= (level > 1e-6) / (level + 1e-300)
-    np.minimum(size, 4, out=size)  # outliers are another check's business
-    size = np.concatenate([size, size.mean(axis=1, keepdims=True)], axis=1)
+    size = np.empty((len(axes), k + 1, n))  # a row for each predictor, and one for their mean
+    each = np.matmul((shapes @ x / -n).mT, shapes, out=size[:, :k])
+    each += x.T
+    np.abs(each, out=each)
+    level = each.mean(axis=2, keepdims=True)
+    each *= (level > 1e-6) / (level + 1e-300)
+    np.minimum(each, 4, out=each)  # outliers are another check's business
+    size[:, k] = each.mean(axis=1)
     level = size.mean(axis=2)
     u = np.tanh(shapes[:, 0] / 2)
     trend = _orthonormal(np.stack([u, u * u], axis=1))
@@ -122,23 +147,23 @@ def kurtosis_pvalue(kurtosis: float, n: int) -> float:
     return float(special.ndtr(-z))
 
 
-def _influence(screen: Screen) -> Check:
+def _influence(sample: Screen) -> Check:
     """The largest share of the variance in any direction that the outlying rows hold."""
-    x, mass, n, k = screen.x, screen.mass, screen.n, len(screen.names)
+    x, mass, n, k = sample.x, sample.mass, sample.n, len(sample.names)
     z = x @ _whitener((x.T * mass) @ x)
     distance = np.einsum("ij,ij->i", z, z)
     far = np.argsort(-distance)[: min(max(5, n // 50), 200)]
     # In a normal sample, distance / (n − 1) has a beta law. Weights make for fewer rows.
-    count = max(1 / float(mass @ screen.own), k + 2)
+    count = max(1 / float(mass @ sample.own), k + 2)
     leverage = np.minimum(distance[far] / (count - 1), 1)
     pvalues: Vector = n * special.betaincc(k / 2, (count - k - 1) / 2, leverage)
-    far = far[: max(int((pvalues < 0.01).sum()), 1)]
-    values, vectors = np.linalg.eigh((z[far].T * screen.own[far]) @ z[far])
+    far = far[: max(int((pvalues < LEVEL).sum()), 1)]
+    values, vectors = eigen((z[far].T * sample.own[far]) @ z[far])
     rows = "1 row holds" if len(far) == 1 else f"{len(far)} rows hold"
-    along = screen.names[np.abs(vectors[:, -1]).argmax()]
-    finding = f"{rows} {values[-1]:.0%} of the variance, mostly in {along}"
+    along = sample.names[np.abs(vectors[:, 0]).argmax()]
+    finding = f"{rows} {values[0]:.0%} of the variance, mostly in {along}"
     pvalue = min(float(pvalues[0]), 1)
-    return Check("influence", float(values[-1]), pvalue, finding, screen.positions[far])
+    return Check("influence", float(values[0]), pvalue, finding, sample.positions[far])
 
 
 def _shapes(axes: Matrix) -> Tensor:
@@ -159,21 +184,14 @@ def _orthonormal(f: Tensor) -> Tensor:
 
 def _whitener(covariance: Matrix) -> Matrix:
     """The symmetric inverse root, under which each column stays closest to itself."""
-    values, vectors = np.linalg.eigh(covariance)
-    kept = values > 1e-10
-    root: Matrix = vectors[:, kept] / np.sqrt(values[kept]) @ vectors[:, kept].T
+    values, vectors = eigen(covariance)
+    root: Matrix = vectors * ((values > 1e-10) / np.sqrt(np.maximum(values, 1e-10))) @ vectors.T
     return root
-
-
-def _standard(x: Matrix) -> Matrix:
-    x = x - x.mean(axis=0)
-    scaled: Matrix = x / np.sqrt(np.einsum("ij,ij->j", x, x) / len(x) + 1e-300)
-    return scaled
 
 
 def _worst(values: Vector, pvalues: Vector) -> int:
     """The largest of the most surely significant values; failing any, the most significant."""
-    for level in (0.001, 0.01):
+    for level in (CLEAR_LEVEL, LEVEL):
         if (pvalues < level).any():
             return int(np.where(pvalues < level, values, -1).argmax())
     return int(pvalues.argmin())

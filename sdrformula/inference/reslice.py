@@ -1,5 +1,6 @@
 """Whether the answer survives other ways of slicing the response."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -7,74 +8,75 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.core.fit import Fit
+from sdrformula.core.slicing import Slices
 from sdrformula.core.support import fit_method
-from sdrformula.errors import DataError, TooLargeError, UnsupportedError
+from sdrformula.errors import DataError, TooLargeError
 from sdrformula.inference.agreement import agreement
-from sdrformula.inference.conditions import Check
-from sdrformula.inference.dimension import dimension_table, first_not_rejected
+from sdrformula.inference.conditions import CLEAR_LEVEL, Check
+from sdrformula.inference.dimension import first_not_rejected
+from sdrformula.inference.suggest import Tests, pvalues
 
 
-def reslice(fit: Fit) -> tuple[Check, pd.DataFrame] | None:
-    """Refit with half and twice the slices, and with even ones. None if slices are not chosen."""
-    method: Any = fit.method
-    slices, schema = fit.estimate.slices, fit.source.schema
-    given = fit.source.head().labels is not None or all(r.levels for r in schema.responses)
-    if slices is None or given or not hasattr(method, "nslices"):
-        return None
-    count = round(slices.count / max(len(schema.groups), 1))
-    changes: list[dict[str, Any]] = [{"nslices": max(count // 2, 2)}, {"nslices": 2 * count}]
-    if getattr(method, "slicing", "even") != "even" and slices.sizes.max() > 2 * slices.sizes.min():
-        changes.append({"slicing": "even"})
-    fits = {"as fitted": _test(fit)}
-    for change in changes:
-        try:
-            refit = fit_method(replace(method, **change), fit.source, fit.numdir)
-        except (DataError, TooLargeError):  # these slices are too small, or too many
-            continue
-        ((option, value),) = change.items()
-        fits[f"{option}={value!r}".replace("'", '"')] = _test(refit)
+class Slicing(NamedTuple):
+    """One slicing: the d that it suggests, and its `agreement` with the fit on `compared` ones."""
 
-    rows = [_judge(fits["as fitted"], other) for other in fits.values()]
-    table = pd.DataFrame(rows, pd.Index(list(fits), name="slicing"))
-    if table["agreement"].isna().all():
-        return Check("slicing", 0.0, np.nan, ""), table
-    label = str(table["agreement"].idxmin())
-    *_, compared, agree = rows[list(fits).index(label)]
-    what = "direction" if compared == 1 else f"{compared} directions"
-    finding = f"{label} moves the leading {what} (correlation {agree:.2f})"
-    return Check("slicing", 1 - agree, np.nan, finding), table
-
-
-class _Tested(NamedTuple):
-    """A fit, the dimension that its tests suggest, and the one that they show beyond doubt."""
-
-    fit: Fit
-    d: float
-    sure: int
-
-
-class _Row(NamedTuple):
     slices: int
     d: float
     compared: int
     agreement: float
 
 
-def _test(fit: Fit) -> _Tested:
-    try:
-        pvalues = dimension_table(fit)["pvalue"].tolist()
-    except (UnsupportedError, TooLargeError):
-        return _Tested(fit, np.nan, 1)
-    return _Tested(fit, first_not_rejected(pvalues), first_not_rejected(pvalues, 0.001))
+def reslice(fit: Fit, tests: Tests) -> tuple[Check, pd.DataFrame] | None:
+    """Refit with half and twice the slices, and with even ones. None if there is no other way."""
+    if (slices := fit.estimate.slices) is None or not (refits := dict(_refits(fit, slices))):
+        return None
+    own = pvalues(fit, tests)
+    rows = {"as fitted": _judge(fit, own, fit, own)}
+    rows |= {label: _judge(fit, own, refit, pvalues(refit)) for label, refit in refits.items()}
+    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="slicing"))
+    if table["agreement"].isna().all():
+        return Check("slicing", 0.0, np.nan, ""), table
+    worst = rows[label := str(table["agreement"].idxmin())]
+    what = "direction" if worst.compared == 1 else f"{worst.compared} directions"
+    finding = f"{label} moves the leading {what} (correlation {worst.agreement:.2f})"
+    return Check("slicing", 1 - worst.agreement, np.nan, finding), table
 
 
-def _judge(first: _Tested, other: _Tested) -> _Row:
-    """Only directions that one of the two shows beyond doubt are expected to stay put."""
-    ours, theirs = first.fit.estimate, other.fit.estimate
-    assert theirs.slices is not None
+def _refits(fit: Fit, slices: Slices) -> Iterator[tuple[str, Fit]]:
+    """The fits on other slices than these, each under the option that gives it."""
+    method: Any = fit.method
+    schema = fit.source.schema
+    given = fit.source.head().labels is not None or all(r.levels for r in schema.responses)
+    if given or not hasattr(method, "nslices"):
+        return
+    count = round(slices.count / max(len(schema.groups), 1))
+    changes: dict[str, dict[str, Any]] = {
+        f"nslices={h}": {"nslices": h} for h in (max(count // 2, 2), 2 * count)
+    }
+    if getattr(method, "slicing", "even") != "even" and slices.sizes.max() > 2 * slices.sizes.min():
+        changes['slicing="even"'] = {"slicing": "even"}
+    for label, change in changes.items():
+        try:
+            refit = fit_method(replace(method, **change), fit.source, fit.numdir)
+        except (DataError, TooLargeError):  # these slices are too small, or too many
+            continue
+        if not np.array_equal(_slices(refit).sizes, slices.sizes):
+            yield label, refit
+
+
+def _judge(fit: Fit, own: list[float] | None, refit: Fit, other: list[float] | None) -> Slicing:
+    """Only directions that one fit's p-values show beyond doubt are expected to stay put."""
+    ours, theirs = fit.estimate, refit.estimate
+    sure = max(1 if p is None else first_not_rejected(p, CLEAR_LEVEL) for p in (own, other))
     # All p directions together would agree trivially.
-    d = min(max(first.sure, other.sure), ours.rank, theirs.rank, max(ours.scale.p - 1, 1))
-    if d == 0:
-        return _Row(theirs.slices.count, other.d, 0, np.nan)
-    agree = agreement(first.fit.source, ours.scale.mean, [ours.basis(d), theirs.basis(d)])
-    return _Row(theirs.slices.count, other.d, d, float(agree[0, 1]))
+    d = min(sure, ours.rank, theirs.rank, max(ours.scale.p - 1, 1))
+    agree = np.nan
+    if d:
+        agree = agreement(fit.source, ours.scale.mean, [ours.basis(d), theirs.basis(d)])[0, 1]
+    suggested = np.nan if other is None else first_not_rejected(other)
+    return Slicing(_slices(refit).count, suggested, d, agree)
+
+
+def _slices(fit: Fit) -> Slices:
+    assert fit.estimate.slices is not None
+    return fit.estimate.slices

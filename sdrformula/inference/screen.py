@@ -35,25 +35,25 @@ class Screen(NamedTuple):
 
     Attributes
     ----------
-    x, scores : (m, k), (m, d)
-        The chosen columns, and the scores on the leading directions.
+    x : (m, k)
+        The chosen columns.
+    usual : (m′, k + d)
+        Those and the scores on the leading directions, standardised, on the rows that make an
+        ordinary sample: one with the far rows at their fair rate.
     positions, mass : (m,)
         Where each row is in the data, and the share of all the weight that it stands for.
     own : (m,)
         The share of all the weight that is the row's own.
-    even : (m,) of bool
-        The rows that make an ordinary sample, with the far ones at their fair rate.
     discrete : int
         How many columns were left out as indicators or parts of a factor.
     """
 
     x: Matrix
-    scores: Matrix
+    usual: Matrix
     names: list[str]
     positions: Codes
     mass: Vector
     own: Vector
-    even: np.ndarray[tuple[int], np.dtype[np.bool]]
     n: int
     discrete: int
 
@@ -64,7 +64,7 @@ def screen(fit: Fit, d: int, factors: Collection[int], effort: Effort) -> Screen
     basis = fit.estimate.basis(d)
     positions, mass, even, own = _draw(fit, basis, effort)
     rows = source.take(positions)
-    kept = np.setdiff1d(scale.kept, list(factors))
+    kept = np.setdiff1d(scale.kept, list(factors)) if factors else scale.kept
     x = rows.x[:, kept] - scale.mean[kept]
     unit = np.abs(x).max(axis=0, initial=1e-300)  # squares of extreme units would overflow
     x, basis = x / unit, basis[kept] * unit[:, None]
@@ -76,12 +76,14 @@ def screen(fit: Fit, d: int, factors: Collection[int], effort: Effort) -> Screen
     most = min(effort.columns, max(len(usual) // 5, 2))
     chosen = np.sort(np.flatnonzero(varied)[np.argsort(-pull[varied], kind="stable")[:most]])
     discrete = scale.p - int(varied.sum())
+    x = x[:, chosen]
     # Scores that mix in indicators are bimodal, whatever the continuous columns are like.
-    scores = x[:, chosen] @ basis[chosen]
-    both = _within_groups(np.hstack([x[:, chosen], scores]), mass, rows.group)
+    both = _within_groups(np.hstack([x, x @ basis[chosen]]), mass, rows.group)
+    usual = both[even]
+    if len(usual) < source.n or rows.weights is not None:  # else they are standardised already
+        usual = _within_groups(usual, np.ones(len(usual)), None)
     names = [source.schema.columns[j] for j in kept[chosen]]
-    x, scores = np.split(both, [len(chosen)], axis=1)
-    return Screen(x, scores, names, positions, mass, own, even, source.n, discrete)
+    return Screen(both[:, : len(names)], usual, names, positions, mass, own, source.n, discrete)
 
 
 def _draw(

@@ -1,4 +1,4 @@
-"""The dimension that is used when the user names none."""
+"""The dimensions that are used when the user names none."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from sdrformula.errors import TooLargeError, UnsupportedError
 from sdrformula.inference.crossval import cv_table
 from sdrformula.inference.dimension import dimension_table, first_not_rejected
 
+Tests = Callable[[], pd.DataFrame]  # gives a fit's `dimension_table`, which its owner may have kept
+
 
 class Suggestion(NamedTuple):
     """A dimension, and what chose it: "method", "test" or "cv"."""
@@ -18,12 +20,28 @@ class Suggestion(NamedTuple):
     by: str
 
 
-def suggest_dimension(fit: Fit, tests: Callable[[], pd.DataFrame] | None = None) -> Suggestion:
+def suggest_dimension(fit: Fit, tests: Tests | None = None) -> Suggestion:
     """The method's own choice; else that of its sequential `tests`; else cross-validation's."""
+    return _without_refits(fit, tests) or Suggestion(int(cv_table(fit)["criterion"].argmin()), "cv")
+
+
+def evident_dimension(fit: Fit, tests: Tests) -> int:
+    """How many directions deserve a look: as suggested, or 2 if that takes refits; at least 1."""
+    suggestion = _without_refits(fit, tests)
+    return max(suggestion.d if suggestion else min(2, fit.numdir, fit.estimate.rank), 1)
+
+
+def _without_refits(fit: Fit, tests: Tests | None) -> Suggestion | None:
     if fit.estimate.dimension is not None:
         return Suggestion(min(fit.estimate.dimension, fit.numdir), "method")
+    if (found := pvalues(fit, tests)) is None:
+        return None
+    return Suggestion(min(first_not_rejected(found), fit.numdir), "test")
+
+
+def pvalues(fit: Fit, tests: Tests | None = None) -> list[float] | None:
+    """Those of the dimension tests; None if the fit has no such tests."""
     try:
-        table = tests() if tests else dimension_table(fit)
+        return (tests() if tests else dimension_table(fit))["pvalue"].tolist()
     except (UnsupportedError, TooLargeError):
-        return Suggestion(int(cv_table(fit)["criterion"].argmin()), "cv")
-    return Suggestion(min(first_not_rejected(table["pvalue"].tolist()), fit.numdir), "test")
+        return None

@@ -1,1 +1,5 @@
-"""Results as people read them: the summary and the plots."""
+"""Results as people read them: labels, words and plots on what `inference` works out.
+
+`summary`, `diagnosis`, `bootstrap`, `selection` and `prediction` each present one analysis, and
+`plots` leads to the figures. `formats`, `markup`, `document` and `style` are what they share.
+"""

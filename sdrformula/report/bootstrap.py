@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from sdrformula.core.types import Tensor, Vector
-from sdrformula.errors import check_level
+from sdrformula.core.types import Codes, Tensor, Vector
 from sdrformula.inference.bootstrap import Replicates
-from sdrformula.report import style
+from sdrformula.inference.intervals import distances, intervals, standard_errors
+from sdrformula.report import formats, style
+from sdrformula.report.markup import Grid, Page
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-MOST_PLOTTED = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,14 +29,10 @@ class Bootstrap:
     _directions: list[str]
 
     def __repr__(self) -> str:
-        failed = f" ({self.failed} more could not be fitted)" if self.failed else ""
-        table = self.conf_int()
-        table.insert(0, "se", self.bse.to_numpy().T.ravel())
-        table.insert(0, "loading", self.params.to_numpy().T.ravel())
-        return (
-            f"Bootstrap with {len(self.replicates)} resamples{failed}, and 95% intervals\n"
-            f"{table.round(4)}\nStability of the subspace: {self.stability:.3f}"
-        )
+        return self._page().text()
+
+    def _repr_html_(self) -> str:
+        return self._page().html()
 
     @property
     def params(self) -> pd.DataFrame:
@@ -47,8 +42,7 @@ class Bootstrap:
     @property
     def bse(self) -> pd.DataFrame:
         """The standard error of each loading, laid out like `params`."""
-        spread = self._replicates.bases.std(axis=0, ddof=1)
-        return pd.DataFrame(spread * self._replicates.calibration, self._names, self._directions)
+        return pd.DataFrame(standard_errors(self._replicates), self._names, self._directions)
 
     @property
     def calibration(self) -> "pd.Series[float]":
@@ -81,8 +75,7 @@ class Bootstrap:
     @property
     def distances(self) -> Vector:
         """The `subspace_distance` from each replicate to the estimate."""
-        own, others = (np.linalg.qr(basis).Q for basis in self._replicates[:2])
-        return np.asarray(np.sqrt(2) * np.linalg.norm(others - own @ (own.T @ others), axis=(1, 2)))
+        return distances(self._replicates)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """`lower` and `upper` at level 1 − alpha: a row for each loading, direction by direction.
@@ -90,30 +83,23 @@ class Bootstrap:
         Each interval is centred on the estimate and just holds that share of the replicates. It is
         then scaled by `calibration`, and cut off at ±1.
         """
-        check_level("alpha", alpha)
-        estimate, bases = self._replicates[:2]
-        reach = np.quantile(np.abs(bases - estimate), 1 - alpha, axis=0, method="weibull")
-        reach *= self._replicates.calibration
-        ends = np.column_stack([(estimate - reach).T.ravel(), (estimate + reach).T.ravel()])
+        ends = intervals(self._replicates, alpha).swapaxes(0, 1).reshape(-1, 2)
         index = pd.MultiIndex.from_product(
             [self._directions, self._names], names=["direction", "predictor"]
         )
-        return pd.DataFrame(ends.clip(-1, 1), index, ["lower", "upper"])
+        return pd.DataFrame(ends, index, ["lower", "upper"])
 
     def plot(self, ax: "Axes | None" = None, *, alpha: float = 0.05) -> "Figure":
         """The loadings with their intervals; of more than 30 predictors, the 30 that load most."""
-        estimate = self._replicates.estimate
-        p, d = estimate.shape
-        ends = self.conf_int(alpha).to_numpy().reshape(d, p, 2)
-        shown = np.sort(np.argsort(-np.abs(estimate).max(axis=1), kind="stable")[:MOST_PLOTTED])
+        estimate, ends = self._replicates.estimate, intervals(self._replicates, alpha)
+        (p, d), shown = estimate.shape, self._shown()
         figure, ax = style.axes(ax, (5.5, 1.4 + len(shown) * (0.14 + 0.1 * min(d, 4))))
         ax.axvline(0, color=style.GREY, linewidth=0.8)
         for j, name in enumerate(self._directions):
             height = np.arange(len(shown)) + 0.6 * (j - (d - 1) / 2) / d
-            colour = style.PALETTE[j % len(style.PALETTE)]
-            marker = style.MARKERS[j % len(style.MARKERS)]
-            ax.hlines(height, ends[j, shown, 0], ends[j, shown, 1], color=colour)
-            ax.plot(estimate[shown, j], height, marker, color=colour, markersize=5, label=name)
+            look = style.look(j)
+            ax.hlines(height, *ends[shown, j].T, color=look["color"])
+            ax.plot(estimate[shown, j], height, linestyle="", markersize=5, label=name, **look)
         ax.set_yticks(range(len(shown)), [style.plain(self._names[i]) for i in shown])
         ax.set_ylim(len(shown) - 0.5, -0.5)
         some = f" (the largest {len(shown)} of {p})" if len(shown) < p else ""
@@ -121,3 +107,27 @@ class Bootstrap:
         if d > 1:
             ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=min(d, 4), frameon=False)
         return figure
+
+    def _shown(self) -> Codes:
+        """The predictors that there is room for: those that load most, in their own order."""
+        size = np.abs(self._replicates.estimate).max(axis=1)
+        return np.sort(np.argsort(-size, kind="stable")[: style.MOST_LABELS])
+
+    def _page(self) -> Page:
+        replicates, shown = self._replicates, self._shown()
+        parts = [replicates.estimate, standard_errors(replicates), intervals(replicates, 0.05)]
+        values = np.dstack(parts)
+        grids = [
+            Grid(
+                direction,
+                ["", "loading", "se", "lower", "upper"],
+                [[self._names[i], *map(formats.loading, values[i, j])] for i in shown],
+            )
+            for j, direction in enumerate(self._directions)
+        ]
+        failed = f" ({self.failed} more could not be fitted)" if self.failed else ""
+        notes = [f"Stability of the subspace: {self.stability:.3f}"]
+        if len(shown) < len(values):
+            notes.append(f"These are the largest {len(shown)} of {len(values)}: see conf_int().")
+        heading = f"Bootstrap with {len(replicates.bases)} resamples{failed}, and 95% intervals"
+        return Page([heading], grids, notes)

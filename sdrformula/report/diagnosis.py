@@ -1,19 +1,26 @@
 """What `diagnose()` says: each finding, whether it bears on the method, and what to do."""
 
 from dataclasses import dataclass, field
-from math import isnan
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from sdrformula.core.fit import Method
 from sdrformula.core.source import MemorySource
 from sdrformula.data import factor_columns
-from sdrformula.inference.conditions import LEAST_ROWS, LIMITS, Check, check_conditions
+from sdrformula.inference.conditions import (
+    LEAST_ROWS,
+    LEVEL,
+    LIMITS,
+    Check,
+    check_conditions,
+    clear_failure,
+    needs,
+)
 from sdrformula.inference.reslice import reslice
-from sdrformula.inference.screen import QUICK, THOROUGH, Screen, screen
-from sdrformula.report.markup import Grid, as_html, wrap
-from sdrformula.report.prediction import evident_dimension
+from sdrformula.inference.screen import THOROUGH, Screen, screen
+from sdrformula.inference.suggest import evident_dimension
+from sdrformula.report import formats
+from sdrformula.report.markup import Grid, Page
 
 if TYPE_CHECKING:
     from sdrformula.results import SDRResults
@@ -63,27 +70,28 @@ class Diagnosis:
         return bool(self.table["ok"][self.table["needed"]].all())
 
     def __repr__(self) -> str:
-        return "\n\n".join([self._grid().text(), *map(wrap, self._paragraphs())])
+        return self._page().text()
 
     def _repr_html_(self) -> str:
-        return "\n".join(
-            [self._grid().html(), *(f"<p>{as_html(p)}</p>" for p in self._paragraphs())]
-        )
+        return self._page().html()
 
-    def _grid(self) -> Grid:
+    def _page(self) -> Page:
         rows = [
             [
                 str(name),
                 f"{row.value:.2f}",
                 f"{row.limit:.2f}",
-                "" if isnan(row.pvalue) else f"{row.pvalue:.4f}",
+                formats.pvalue(row.pvalue),
                 "ok" if row.ok else "FAILS" if row.needed else "fails, not needed",
             ]
             for name, row in self.table.iterrows()
         ]
-        return Grid("Diagnostics", ["", "value", "limit", "pvalue", "verdict"], rows)
+        grid = Grid("", ["", "value", "limit", "pvalue", "verdict"], rows)
+        rule = f"A check fails if its value is over the limit, and any pvalue is under {LEVEL}."
+        notes = [rule, *(self._findings() or ["No check fails."])] if rows else []
+        return Page(["Diagnostics"], [grid], notes + self.notes)
 
-    def _paragraphs(self) -> list[str]:
+    def _findings(self) -> list[str]:
         lines = []
         for name, row in self.table[~self.table["ok"]].iterrows():
             advice = row.remedy if row.needed else "This method does not rely on that."
@@ -91,54 +99,37 @@ class Diagnosis:
         if len(self.outliers):
             more = ", ..." * (len(self.outliers) > 10)
             lines.append(f"Outliers: {', '.join(map(str, self.outliers[:10]))}{more}")
-        return (lines or ["No check fails."] * bool(len(self.table))) + self.notes
+        return lines
 
 
 def diagnose(res: "SDRResults") -> Diagnosis:
     """Run every check."""
     fit, data = res.fit, res.model.data
-    sample = screen(fit, evident_dimension(res), factor_columns(data), THOROUGH)
+    d = evident_dimension(fit, res.dimension_test)
+    sample = screen(fit, d, factor_columns(data), THOROUGH)
     checks = check_conditions(sample)
     notes, slicings = _left_out(sample, fit.estimate.scale.p, checks), None
-    if sliced := reslice(fit):
-        checks.append(sliced[0])
-        slicings = sliced[1]
-    rows = [
-        (
-            *(check.value, LIMITS[check.name], check.pvalue),
-            *(not check.fails(), _needs(fit.method, check.name)),
-            *((check.finding, _REMEDIES[check.name]) if check.fails() else ("", "")),
-        )
-        for check in checks
-    ]
+    if resliced := reslice(fit, res.dimension_test):
+        check, slicings = resliced
+        checks.append(check)
     table = pd.DataFrame(
-        rows,
+        [
+            (c.value, LIMITS[c.name], c.pvalue, not c.fails(), needs(fit.method, c.name))
+            + ((c.finding, _REMEDIES[c.name]) if c.fails() else ("", ""))
+            for c in checks
+        ],
         index=pd.Index([check.name for check in checks], name="check"),
         columns=["value", "limit", "pvalue", "ok", "needed", "finding", "remedy"],
     ).astype({"ok": bool, "needed": bool})
-    far = [
-        int(i) for check in checks if check.rows is not None and check.fails() for i in check.rows
-    ]
+    far: Any = next((c.rows for c in checks if c.rows is not None and c.fails()), [])
     index = data.index if isinstance(fit.source, MemorySource) else pd.RangeIndex(res.nobs)
     return Diagnosis(table, slicings, index.take(far), notes)
 
 
 def quick_note(res: "SDRResults") -> list[str]:
     """A line for the summary if a condition that the method needs clearly fails; else nothing."""
-    method = res.fit.method
-    if not _needs(method, "linearity") or not res.fit.source.schema.responses:
-        return []
-    sample = screen(res.fit, 1, factor_columns(res.model.data), QUICK)
-    checks = check_conditions(sample, variance=_needs(method, "constant variance"))
-    failed = {check.name: check for check in checks if check.fails(clearly=True)}
-    for name in ("linearity", "influence", "tails", "constant variance"):
-        if name in failed:
-            return [f"Caution: {failed[name].finding}; see diagnose()."]
-    return []
-
-
-def _needs(method: Method, condition: str) -> bool:
-    return method.conditions >= {"slicing": 0, "constant variance": 2}.get(condition, 1)
+    check = clear_failure(res.fit, factor_columns(res.model.data))
+    return [f"Caution: {check.finding}; see diagnose()."] if check else []
 
 
 def _left_out(sample: Screen, p: int, checks: list[Check]) -> list[str]:

@@ -1,12 +1,13 @@
 """statsmodels' `Summary`, with renderers that escape what they are given."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 
-from sdrformula.report.markup import WIDTH, Grid, as_csv, as_html, as_latex, wrap
+from sdrformula.report.markup import Grid, Page, wrap
 
 
 class Table(SimpleTable):  # type: ignore[misc]
@@ -32,36 +33,33 @@ class Table(SimpleTable):  # type: ignore[misc]
 
 
 class Document(Summary):  # type: ignore[misc]
-    """A title, tables and closing notes."""
+    """A `Summary` that renders through its `Page`. statsmodels' attributes are made on demand."""
 
-    def __init__(self, title: str, grids: Sequence[Grid], notes: Sequence[str]) -> None:
-        super().__init__()
-        self.title, self.notes = title, list(notes)
-        self.tables = [Table(grid) for grid in grids]
-        self.extra_txt = "\n".join(map(wrap, notes)) or None
+    def __init__(self, page: Page) -> None:
+        self.page = page
 
     def __repr__(self) -> str:
         return self.as_text()
 
+    @cached_property
+    def tables(self) -> list[Table]:
+        return [Table(grid) for grid in self.page.grids]
+
+    @property
+    def extra_txt(self) -> str | None:
+        return "\n".join(map(wrap, self.page.notes)) or None
+
     def add_extra_txt(self, etext: Sequence[str]) -> None:
-        self.notes += etext
-        self.extra_txt = "\n".join(map(wrap, self.notes))
+        self.page = self.page._replace(notes=[*self.page.notes, *etext])
 
     def as_text(self) -> str:
-        body = "\n\n".join(table.as_text() for table in self.tables)
-        rule = "=" * WIDTH
-        return "\n".join([wrap(self.title), rule, body, rule, *map(wrap, self.notes)])
+        return self.page.text()
 
     def as_html(self) -> str:
-        notes = [f"<p>{as_html(note)}</p>" for note in self.notes]
-        tables = [table.as_html() for table in self.tables]
-        return "\n".join([f"<p><strong>{as_html(self.title)}</strong></p>", *tables, *notes])
+        return self.page.html()
 
     def as_latex(self) -> str:
-        title = rf"\begin{{center}}\large {as_latex(self.title)}\end{{center}}"
-        tables = [table.as_latex_tabular() for table in self.tables]
-        return "\n\n".join([title, *tables, *map(as_latex, self.notes)])
+        return self.page.latex()
 
     def as_csv(self) -> str:
-        tables = [table.as_csv() for table in self.tables]
-        return "\n".join([as_csv([[self.title]]), *tables, as_csv([[n] for n in self.notes])])
+        return self.page.csv()

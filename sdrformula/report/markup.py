@@ -81,7 +81,8 @@ class Page(NamedTuple):
 
     def text(self) -> str:
         body, rule = "\n\n".join(grid.text() for grid in self.grids), "=" * WIDTH
-        return "\n".join([*map(wrap, self.heading), rule, body, rule, *map(wrap, self.notes)])
+        notes = (wrap(note, later="  ") for note in self.notes)
+        return "\n".join([*map(wrap, self.heading), rule, body, rule, *notes])
 
     def html(self) -> str:
         heading = f"<p><strong>{'<br>'.join(map(as_html, self.heading))}</strong></p>"

@@ -103,7 +103,13 @@ def test_an_answer_that_depends_on_the_slices():
     assert not report.table.ok["slicing"]
     assert "nslices=50 moves the leading" in repr(report)
     assert sdr("y ~ .", frame()).diagnose().table.ok["slicing"]
-    assert sdr("I(y > 0) ~ .", df).diagnose().slicings is None
+
+
+@pytest.mark.parametrize("response", ["I(y > 0)", "as.numeric(y > 0)"])
+def test_a_response_that_can_be_sliced_only_one_way_does_not_pass_for_robust(response):
+    report = sdr(f"{response} ~ .", frame()).diagnose()
+    assert report.slicings is None
+    assert "slicing" not in report.table.index
 
 
 def test_row_order_units_and_partitions_do_not_matter():

@@ -63,6 +63,26 @@ def test_classes_and_groups_differ_in_shape_and_their_names_stay_text():
     res.plot().canvas.draw()
 
 
+def test_the_key_names_the_group():
+    res = sdr(f"y {X}", DF, group="g")
+    for figure in (res.plot(d=1), res.plot("pairs", 2), res.plot("pairs", 2, color="g")):
+        assert figure.axes[0].get_legend().get_title().get_text() == "g"
+
+
+def test_points_can_be_coloured_by_the_users_own_values():
+    res = sdr(f"y {X}", DF, subset="k != 'top'")
+    scores, used = res.transform(d=2), DF[DF.k != "top"]
+    for color in (DF.k[::-1], used.k.to_numpy(), (DF.k == "_low").astype(int)):
+        (ax,) = res.plot("pairs", 2, color=color).axes
+        drawn = {frozenset(c.get_offsets().data[:, 0].round(9)) for c in ax.collections}
+        assert drawn == {frozenset(part.round(9)) for _, part in scores.Dir1.groupby(used.k)}
+    ax, bar = res.plot("pairs", 2, color=DF.c).axes
+    (points,) = ax.collections
+    order = points.get_offsets()[:, 0].argsort()
+    np.testing.assert_array_equal(points.get_array()[order], used.c.iloc[scores.Dir1.argsort()])
+    assert bar.get_ylabel() == "c"
+
+
 def test_several_responses_and_none():
     grid = sdr(f"cbind(y, I(b > 0)) {X}", DF).plot(d=2).axes
     assert [ax.get_ylabel() for ax in grid] == ["y", "", "I(b > 0)", ""]
@@ -82,8 +102,11 @@ def test_large_data_are_counted_or_thinned():
     ("options", "message"),
     [
         ({"kind": "screee"}, "Did you mean 'scree'"),
-        ({"color": "y"}, "no option color="),
-        ({"kind": "pairs", "color": "b"}, "color='b' is not valid"),
+        ({"color": "y"}, r'no option color=. It is for plot\("pairs"\)'),
+        ({"mark_by_y": True}, "It takes d, ax"),
+        ({"kind": "pairs", "color": "b"}, r"color='b' is not valid.*color=df\['b'\]"),
+        ({"kind": "pairs", "color": [1, 2]}, "each of the 300 rows"),
+        ({"kind": "pairs", "color": DF.a[1:]}, "each of the 300 rows"),
         ({"d": 9}, "d=9"),
         ({"ax": "left"}, "one matplotlib Axes"),
     ],

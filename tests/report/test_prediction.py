@@ -96,7 +96,7 @@ def test_labels_from_arrays_and_other_frames():
 def test_blocks_of_rows_give_the_same_labels(monkeypatch):
     res = sdr(f"factor(k) ~ {X}", TRAIN, group="g")
     expected = res.predict(TEST, 1)
-    monkeypatch.setattr("sdrformula.report.prediction.BLOCK_ROWS", 70)
+    monkeypatch.setattr("sdrformula.inference.predictor.BLOCK_ROWS", 70)
     pd.testing.assert_series_equal(res.predict(TEST, 1), expected)
 
 

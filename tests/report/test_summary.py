@@ -8,6 +8,7 @@ import pytest
 from statsmodels.iolib.summary import Summary
 
 from sdrformula import sdr
+from sdrformula.report.markup import as_csv
 from tests.samples import frame
 
 DATA = frame()
@@ -79,3 +80,20 @@ def test_names_stay_text():
     cells = [cell for row in csv.reader(io.StringIO(summary.as_csv())) for cell in row]
     assert any("=1+1," in cell for cell in cells)
     assert not any(cell.startswith(("=", "@")) for cell in cells)
+
+
+def test_only_numbers_may_start_with_a_sign_in_csv():
+    assert as_csv([["-1.5e-07", "-2", "-e-1", "--1", "-1-2"]]) == "-1.5e-07,-2,'-e-1,'--1,'-1-2\n"
+
+
+def test_it_says_when_pvalue_stands_apart_from_the_statistic():
+    assert "need not follow from statistic" in str(sdr("y ~ .", DATA, "sat").summary())
+
+
+def test_statsmodels_ways_of_reading_and_adding_to_it():
+    summary = sdr("y ~ .", DATA, "save").summary()
+    assert summary.tables[1].data[1][0] == "x1"
+    assert summary.tables[2].as_text() in summary.as_text()
+    summary.add_extra_txt(["Mine & more."])
+    assert summary.extra_txt.endswith("Mine & more.")
+    assert summary.as_latex().endswith(r"Mine \& more.")
