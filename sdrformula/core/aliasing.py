@@ -1,10 +1,10 @@
 """Standardise badly conditioned predictors by QR, dropping constant and aliased columns."""
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from sdrformula.core.batch import Batch
-from sdrformula.core.cells import indicator
+from sdrformula.core.cells import indicator, side_by_side
 from sdrformula.core.source import Source
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError
@@ -16,7 +16,9 @@ class _Triangle:
     """R of the QR factorisation of some rows; adding two stacks their rows."""
 
     def __init__(self, rows: Matrix) -> None:
-        self.r = np.asarray(np.linalg.qr(rows, mode="r"), dtype=float)
+        # Unlike numpy's, this call copies once and lets other threads run.
+        packed = lapack.dgeqrf(rows, lwork=32 * rows.shape[1])[0]
+        self.r = np.triu(packed[: rows.shape[1]])
 
     def __add__(self, other: "_Triangle") -> "_Triangle":
         return _Triangle(np.vstack([self.r, other.r]))
@@ -28,7 +30,7 @@ def whiten_by_qr(source: Source, origin: Vector, ridge: float) -> tuple[Vector, 
 
     def factorise(block: Batch) -> _Triangle:
         group = np.zeros(block.n, dtype=np.intp) if block.group is None else block.group
-        rows = np.vstack([indicator(group, g, dense=True), (block.x - origin).T]).T
+        rows = side_by_side([indicator(group, g, dense=True).T, block.x - origin])
         return _Triangle(rows if block.weights is None else rows * np.sqrt(block.weights)[:, None])
 
     # The group indicators come first, so what follows them in R is centred within groups.

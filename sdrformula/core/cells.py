@@ -11,6 +11,7 @@ from sdrformula.core.batch import Batch
 from sdrformula.core.types import Codes, Matrix, Tensor, Vector
 
 SMALL = 2**15  # entries of an indicator matrix, below which a dense one is quickest
+WIDE = 64  # columns, from which products cost more than gathering rows
 
 
 def indicator(codes: Codes, cells: int, dense: bool = False) -> Any:
@@ -40,7 +41,7 @@ def cell_weights(codes: Codes | None, cells: int, weights: Vector | None, n: int
 def cell_sums(x: Matrix, codes: Codes | None, cells: int) -> Matrix:
     """The sum of the rows in each cell, (cells, p). With no codes, all rows are one cell."""
     if codes is None:
-        return np.ones((1, x.shape[-2])) @ x
+        return cross(np.ones((x.shape[-2], 1)), x)
     return indicator(codes, cells, dense=x.ndim == 3) @ x
 
 
@@ -54,27 +55,45 @@ def cell_moments(block: Batch, codes: Codes, cells: int) -> tuple[Matrix, Tensor
     for cell, rows, weights in by_cell(block, codes, cells):
         second[..., cell, :, :] = scatter(rows, weights)
         if not together:
-            first[cell] = (ones[: len(rows)] if weights is None else weights) @ rows
+            first[cell] = (ones[: len(rows)] if weights is None else weights).dot(rows)
     return first, second
 
 
 def by_cell(block: Batch, codes: Codes, cells: int) -> Iterator[tuple[int, Matrix, Any]]:
     """Each cell that has rows here: its number, its predictors, and its weights or None."""
-    order = codes.argsort(kind="stable")
-    x, weights = block.x, block.weights
+    order, weights, start = codes.argsort(kind="stable"), block.weights, 0
     # Gather along the layout that the rows already have.
-    x = x.take(order, axis=-2) if x.strides[-1] < x.strides[-2] else x.mT.take(order, axis=-1).mT
-    weights = None if weights is None else weights.take(order, axis=-1)
-    start = 0
+    by_rows = block.x.strides[-1] < block.x.strides[-2]
+    x = np.ascontiguousarray(block.x if by_rows else block.x.mT)
     for cell, end in enumerate(np.bincount(codes, minlength=cells).cumsum().tolist()):
         if end > start:
-            yield cell, x[..., start:end, :], None if weights is None else weights[..., start:end]
+            members = order[start:end]
+            rows = x.take(members, axis=-2) if by_rows else x.take(members, axis=-1).mT
+            yield cell, rows, None if weights is None else weights.take(members, axis=-1)
         start = end
 
 
 def scatter(x: Matrix, weights: Any) -> Tensor:
     """Σ wᵢ xᵢxᵢ′."""
-    return x.mT @ x if weights is None else (x.mT * weights[..., None, :]) @ x
+    if weights is None:
+        return cross(x, x)
+    if x.ndim > 2 or x.shape[1] < WIDE:
+        return cross(x * weights[..., None], x)
+    # A matrix times itself is half the work, so the rows of each sign take their weights' roots.
+    total, negative = np.zeros(1), (weights < 0).view(np.uint8)
+    for sign, rows, w in by_cell(Batch(x, x, weights), negative, 2):
+        rows *= np.sqrt(np.abs(w))[:, None]
+        total = total + (-1) ** sign * cross(rows, rows)
+    return total
+
+
+def cross(a: Matrix, b: Matrix) -> Tensor:
+    """a′b: sums of products over the rows.
+
+    `@` holds the GIL if its result is small, however many rows there are, and threads then take
+    turns. `dot` lets go of it.
+    """
+    return a.T.dot(b) if a.ndim == b.ndim == 2 else a.mT @ b
 
 
 def outer(a: Matrix, b: Matrix) -> Tensor:

@@ -12,10 +12,10 @@ import numpy as np
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import sum_in_threads, tiles
 from sdrformula.core.cells import by_cell, identity, outer
+from sdrformula.core.moments import Moments
 from sdrformula.core.scale import Scale, project
 from sdrformula.core.source import Source
 from sdrformula.core.spectrum import inverse_root
-from sdrformula.core.standardize import Moments
 from sdrformula.core.stein import pair_kernel
 from sdrformula.core.tensors import contract, distinct_entries, power_sums, transform, unpack
 from sdrformula.core.types import Matrix, Tensor, Vector
@@ -127,10 +127,13 @@ def slice_rows(source: Source, scale: Scale, moments: Moments) -> SliceRows:
     """Gather the centred rows of each slice. The source's labels are the slices."""
     rows = source.take(np.arange(source.n))
     assert rows.labels is not None
-    standardised, parts = rows.with_x(project(rows.x, scale.mean, scale.whiten)), []
-    for h, z, w in by_cell(standardised, rows.labels, len(moments.share)):
-        z -= moments.mean[h]
-        parts.append((z, np.full(len(z), 1 / len(z)) if w is None else w / w.sum()))
+    order, ends = rows.labels.argsort(kind="stable"), np.bincount(rows.labels).cumsum()[:-1]
+    z = project(rows.x, scale.mean, scale.whiten, order.argsort())
+    weights = np.ones(rows.n) if rows.weights is None else rows.weights[order]
+    parts = [
+        (np.subtract(b, mean, out=b), w / w.sum())
+        for b, w, mean in zip(np.split(z, ends), np.split(weights, ends), moments.mean, strict=True)
+    ]
     return SliceRows(moments.share, (moments.mean,), parts)
 
 

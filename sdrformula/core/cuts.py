@@ -16,13 +16,11 @@ Sorted = Sequence[float]
 
 def dr_rule(y: Sorted, k: int) -> list[int]:
     """dr's default: slices of n // k rows, so a remainder of three or more makes extra slices."""
-    if ends := _one_per_value(y, k):
-        return ends
-    n, end = len(y), 0
-    size = n // k
+    n, end, ends = len(y), 0, []
+    size = max(n // k, 1)
     while (end := _run_end(y, end + size)) < n - 2:
         ends.append(end)
-    return _finish(y, ends)
+    return _one_per_value(y, k, ends) or _finish(y, ends)
 
 
 def arc_rule(y: Sorted, k: int) -> list[int]:
@@ -38,9 +36,7 @@ def arc_rule(y: Sorted, k: int) -> list[int]:
 
 def even_rule(y: Sorted, k: int) -> list[int]:
     """At most k slices, as equal as ties allow."""
-    if ends := _one_per_value(y, k):
-        return ends
-    n, last = len(y), 0
+    n, last, ends = len(y), 0, []
     smallest = max(n // (2 * k), 1)
     for j in range(1, k):
         target = -(-j * n // k)
@@ -48,7 +44,7 @@ def even_rule(y: Sorted, k: int) -> list[int]:
         cut = start if target - start < end - target else end
         if last + smallest <= cut <= n - smallest:
             ends.append(last := cut)
-    return _finish(y, ends)
+    return _one_per_value(y, k, ends) or _finish(y, ends)
 
 
 RULES: dict[str, Callable[[Sorted, int], list[int]]] = {
@@ -87,8 +83,10 @@ def _run_start(y: Sorted, rank: int) -> int:
     return rank
 
 
-def _one_per_value(y: Sorted, k: int) -> list[int]:
+def _one_per_value(y: Sorted, k: int, cuts: list[int]) -> list[int]:
     """A slice for each distinct value if there are at most k of them; otherwise none."""
+    if len(cuts) + 1 >= k:  # these already part k values, so there are more or nothing is gained
+        return []
     n, end, ends = len(y), 0, []
     for _ in range(k):
         ends.append(end := _run_end(y, end + 1))

@@ -10,6 +10,7 @@ import numpy as np
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import in_strips
+from sdrformula.core.cells import cross
 from sdrformula.core.chisq import Mixture
 from sdrformula.core.hermite import Hermite, squared_norms
 from sdrformula.core.source import Source
@@ -81,7 +82,7 @@ def _covariances(
     def sums(block: Batch) -> tuple[tuple[Matrix, Vector], ...]:
         e, t = terms(block)
         psis = (kronecker_rows(e[:, part.e], basis.explicit(t[:, part.t])) for part in parts)
-        return tuple((psi @ psi.T, psi.sum(axis=1)) for psi in psis)
+        return tuple((cross(psi.T, psi.T), psi.sum(axis=1)) for psi in psis)
 
     totals, n = source.reduce(in_strips(sums, min(widest, 512))), source.n
     return [second / n - np.outer(first, first) / n**2 for second, first in totals]

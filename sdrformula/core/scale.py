@@ -102,12 +102,12 @@ class Scale(Centre):
         return u @ vt
 
 
-def project(x: Matrix, mean: Vector, matrix: Matrix) -> Matrix:
-    """(x − mean) @ matrix, without a centred copy of all of x."""
+def project(x: Matrix, mean: Vector, matrix: Matrix, places: Codes | None = None) -> Matrix:
+    """(x − mean) @ matrix, without a centred copy of all of x. Row i goes to `places[i]`."""
     out = np.empty((len(x), matrix.shape[1]))
 
     def fill(rows: slice) -> None:
-        np.matmul(x[rows] - mean, matrix, out=out[rows])
+        out[rows if places is None else places[rows]] = (x[rows] - mean) @ matrix
 
     if len(x):
         sum_in_threads(fill, tiles(len(x), max(BLOCK_VALUES // len(mean), 256)))

@@ -29,13 +29,8 @@ def eigen(kernel: Matrix, by_magnitude: bool = False) -> tuple[Vector, Matrix]:
 
 def inverse_cholesky(covariance: Matrix) -> Matrix | None:
     """An upper triangular W with W′ covariance W = I; None unless it is positive definite."""
-    if len(covariance) <= DIRECT:
-        factor, failed = lapack.dpotrf(covariance)
-        return None if failed else lapack.dtrtri(factor, overwrite_c=1)[0]
-    try:
-        return np.asarray(np.linalg.inv(np.linalg.cholesky(covariance).T), dtype=float)
-    except np.linalg.LinAlgError:
-        return None
+    factor, failed = lapack.dpotrf(covariance)
+    return None if failed else lapack.dtrtri(factor, overwrite_c=1)[0]
 
 
 def inverse_root(covariance: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import sum_in_threads, tiles
-from sdrformula.core.cells import identity, scatter
+from sdrformula.core.cells import cross, identity, scatter
 from sdrformula.core.hermite import Hermite, squared_norms
 from sdrformula.core.limits import MAX_OPERATIONS, check_memory, check_work, fits_in_memory
 from sdrformula.core.scale import Scale, Spans
@@ -139,4 +139,4 @@ def _raw(z: Matrix, f: Matrix, order: int) -> Tensor:
         return power_sums(z, f, order)
     if order == 2:
         return np.stack([scatter(z, f[..., k]) for k in range(f.shape[-1])], axis=-3)
-    return f.mT @ z if order == 1 else np.add.reduce(f, axis=-2)
+    return cross(f, z) if order == 1 else np.add.reduce(f, axis=-2)

@@ -6,6 +6,7 @@ from math import comb
 
 import numpy as np
 
+from sdrformula.core.cells import cross
 from sdrformula.core.types import Codes, Matrix, Tensor
 
 
@@ -30,9 +31,8 @@ def power_sums(z: Matrix, f: Matrix, order: int) -> Matrix:
         start = 0
         for b in range(p):
             left, right = heads[: (b + 1) * k], tails[-distinct_entries(p - b, order - 2) :]
-            product = (
-                (left * zt[b]) @ right.T if len(left) < len(right) else left @ (right * zt[b]).T
-            )
+            left, right = (left * zt[b], right) if len(left) < len(right) else (left, right * zt[b])
+            product = cross(left.T, right.T)
             entries = product.reshape(b + 1, k, -1).swapaxes(0, 1).reshape(k, -1)
             total[:, start : start + entries.shape[1]] += entries
             start += entries.shape[1]

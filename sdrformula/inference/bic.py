@@ -42,7 +42,7 @@ def bic_table(fit: Fit, most: int) -> pd.DataFrame:
 
 def _log_ratio(fit: Fit, basis: Matrix, slices: Slices) -> float:
     """The mean log determinant of the scores' covariance within slices, less that within groups."""
-    rows = scored_rows(fit, basis)._replace(labels=slices.codes)
+    rows = scored_rows(fit, basis)
     schema = fit.source.schema._replace(columns=("score",) * basis.shape[1])
     scale, moments = standardize(MemorySource(rows, schema), slices, covariances=True)
     assert moments.covariance is not None

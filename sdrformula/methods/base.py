@@ -57,9 +57,10 @@ class KernelMethod(Method):
         return np.maximum(eigenvalues, 0)
 
     def fit(self, source: Source, numdir: int) -> Spectrum:
-        if not 25 < len(source.schema.columns) <= 250:
+        p = len(source.schema.columns)
+        if p > 800 or (p <= 25 and source.n < 10_000):
             return self._fit(source)
-        # At these sizes the p × p steps wake BLAS's threads, and are too small to repay them.
+        # In between, the p × p steps wake BLAS's threads, and are too small to repay them.
         with own_threads():
             return self._fit(source)
 

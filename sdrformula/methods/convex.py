@@ -63,7 +63,7 @@ class Convex(KernelMethod):
             value = self._positive_value(source)
             codes = (rows.y[:, 0] == value).view(np.uint8)
             classes = Slices(codes, np.bincount(codes))
-            scale, m = standardize(classes.label(source), classes, covariances=True)
+            scale, m = standardize(source, classes, covariances=True)
             assert m.covariance is not None
             mean, covariance, share, weights = (
                 m.mean[1],

@@ -11,6 +11,7 @@ from scipy.special import ndtri
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import reduce_blocks
+from sdrformula.core.cells import scatter
 from sdrformula.core.cuts import tie_ends
 from sdrformula.core.scale import Scale
 from sdrformula.core.source import MemorySource, Source
@@ -114,7 +115,7 @@ def _components(
 
     def sums(block: Batch) -> tuple[Vector, Matrix]:
         f = raw(block)
-        return block.weigh(f).sum(axis=0), block.weigh(f).T @ f
+        return block.weigh(f).sum(axis=0), scatter(f, block.weights)
 
     rows = source.outcomes()
     first, second = (s / source.n for s in reduce_blocks(rows, sums))

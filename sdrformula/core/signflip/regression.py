@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sdrformula.core.blocks import sum_in_threads, tiles
-from sdrformula.core.cells import outer, side_by_side, times
+from sdrformula.core.cells import cross, outer, side_by_side, times
 from sdrformula.core.hermite import Hermite, squared_norms
 from sdrformula.core.sandwich import kronecker_rows
 from sdrformula.core.signflip.law import FlipLaw, inner
@@ -50,7 +50,7 @@ class Sums(NamedTuple):
 
     gram: Matrix  # against the controls
     total: Tensor  # Σ|eᵢ|²
-    cross: tuple[Matrix | Rows, ...]  # against each probe; w and V themselves if it is not built
+    probes: tuple[Matrix | Rows, ...]  # against each probe; w and V themselves if it is not built
 
 
 def block_sums(block: Block, weights: Vector | None, n: int) -> Sums:
@@ -58,11 +58,11 @@ def block_sums(block: Block, weights: Vector | None, n: int) -> Sums:
     v, size = side_by_side([block.controls, block.e]), squared_norms(block.e)
     if weights is not None:
         v, size = v * weights[:, None], size * weights
-    cross = (
-        probe.basis.explicit(probe.w) @ v if block.builds(probe, n) else [(probe.w, v)]
+    probes = (
+        cross(probe.basis.explicit(probe.w).mT, v) if block.builds(probe, n) else [(probe.w, v)]
         for probe in block.probes
     )
-    return Sums(block.controls.mT @ v, size.sum(axis=-1), tuple(cross))
+    return Sums(cross(block.controls, v), size.sum(axis=-1), tuple(probes))
 
 
 class Regression:
@@ -81,8 +81,8 @@ class Regression:
         self.exact = left <= 1e-13 * sums.total  # only rounding is left of e
         self.variance = np.where(self.exact, 1.0, left / sums.gram[..., 0, 0])
         self.probes = [
-            _Paired(probe.basis, cross, self) if isinstance(cross, list) else _Built(cross, self)
-            for probe, cross in zip(block.probes, sums.cross, strict=True)
+            _Paired(probe.basis, part, self) if isinstance(part, list) else _Built(part, self)
+            for probe, part in zip(block.probes, sums.probes, strict=True)
         ]
 
     def split(self, v: Matrix) -> tuple[Matrix, Matrix]:
@@ -157,8 +157,8 @@ class _ProbeFit:
 class _Built(_ProbeFit):
     """A probe narrow enough for its features to be summed."""
 
-    def __init__(self, cross: Matrix, regression: Regression) -> None:
-        self.coefficients, left = regression.split(cross)
+    def __init__(self, sums: Matrix, regression: Regression) -> None:
+        self.coefficients, left = regression.split(sums)
         self.evidence = inner(left, left)
 
     def image(self, probe: Probe, q: Matrix) -> Matrix:

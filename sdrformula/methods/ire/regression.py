@@ -15,11 +15,11 @@ import numpy as np
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import in_strips
 from sdrformula.core.cells import by_cell, identity
+from sdrformula.core.moments import Moments
 from sdrformula.core.sandwich import kronecker_rows
 from sdrformula.core.scale import Groups, Scale
 from sdrformula.core.slicing import Slices
 from sdrformula.core.source import Source
-from sdrformula.core.standardize import Moments
 from sdrformula.core.types import Codes, Matrix, Tensor, Vector
 from sdrformula.errors import DataError
 from sdrformula.methods.ire.discrepancy import Discrepancy
