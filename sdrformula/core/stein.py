@@ -55,25 +55,39 @@ class SteinSums(NamedTuple):
         tensor /= self.source.n
         return tensor
 
-    def kernel(self, order: int, *, adjust: bool = False, rotation: Matrix | None = None) -> Matrix:
-        """Σₖ TₖTₖ′. With `adjust`, less the terms that pair a row with itself, which are noise."""
+    def kernel(self, order: int, *, adjust: bool = False) -> Matrix:
+        """Σₖ TₖTₖ′. With `adjust`, less the terms that pair a row with itself."""
+        (kernel,) = self.kernels(order, [slice(None)])
+        return self.without_own_terms(kernel, {order: 1.0}) if adjust else kernel
+
+    def kernels(
+        self, order: int, parts: list[slice], rotation: Matrix | None = None
+    ) -> list[Matrix]:
+        """Σₖ TₖTₖ′ over each part of the features."""
         n, p = self.source.n, self.scale.p if rotation is None else rotation.shape[1]
-        if use_pairs(n, p, self.k, order):
-            rows = self.source.take(np.arange(n))
-            f = rows.weigh(self.features(rows)) / n
-            kernel = pair_kernel(self.scale.z(rows.x, rotation), f, Hermite(order).contraction)
-        else:
-            kernel = contract(self.tensors(order, rotation))
-        if not adjust:
-            return kernel
-        scale, features = self.scale, self.features
+        if not use_pairs(n, p, self.k, order):
+            tensors = self.tensors(order, rotation)
+            return [contract(tensors[part]) for part in parts]
+        rows = self.source.take(np.arange(n))
+        z, f = self.scale.z(rows.x, rotation), rows.weigh(self.features(rows)) / n
+        return [pair_kernel(z, f[:, part], Hermite(order).contraction) for part in parts]
+
+    def without_own_terms(self, kernel: Matrix, shares: dict[int, float]) -> Matrix:
+        """Take the terms that pair a row with itself, which are noise, from a sum of kernels.
+
+        `shares` gives the multiple of each order's kernel that the sum holds.
+        """
+        n, scale, features = self.source.n, self.scale, self.features
 
         def own_terms(block: Batch) -> tuple[Matrix, float]:
-            z = scale.z(block.x, rotation)
+            z = scale.z(block.x)
             size, s = squared_norms(block.weigh(features(block))), squared_norms(z)
-            a, b, c = Hermite(order).contraction(s, 2 * s, z.shape[1])
+            along, ridge = np.zeros(block.n), 0.0
+            for order, share in shares.items():
+                a, b, c = Hermite(order).contraction(s, 2 * s, scale.p)
+                along, ridge = along + share * (a - 2 * b), ridge + share * np.sum(size * c)
             pairs = block.n if block.weights is None else float(block.weights @ block.weights)
-            return scatter(z, size * (a - 2 * b)) + np.sum(size * c) * identity(z.shape[1]), pairs
+            return scatter(z, size * along) + ridge * identity(scale.p), pairs
 
         diagonal, own_pairs = self.source.reduce(own_terms)
         return (n**2 * kernel - diagonal) / (n**2 - own_pairs)
@@ -86,7 +100,7 @@ class SteinSums(NamedTuple):
         needed = sum(distinct_entries(b.shape[1], order) for b in bases)
         wasteful = distinct_entries(p, order) > needed + 10 * p * len(bases)
         if wasteful or use_pairs(n, p, self.k, order):
-            return np.array([np.trace(self.kernel(order, rotation=b)) for b in bases])
+            return np.array([self.kernels(order, [slice(None)], b)[0].trace() for b in bases])
         squares = self.tensors(order, basis) ** 2
         return np.array([squares[:, *[span] * order].sum() for span in columns])
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from sdrformula.core.batch import Batch
+from sdrformula.core.cells import side_by_side
 from sdrformula.core.hermite import Hermite
 from sdrformula.core.source import Source
 from sdrformula.core.stein import SteinSums
-from sdrformula.core.types import Matrix
+from sdrformula.core.types import Matrix, Vector
 from sdrformula.methods import responses
 from sdrformula.methods.stein import Stein, SteinMoments
 
@@ -31,22 +32,25 @@ class Pooled(Stein):
         return responses.waves(source)
 
     def kernel(self, m: SteinMoments) -> Matrix:
-        terms = (_precision(m.sums, r) * m.sums.kernel(r, adjust=True) for r in self.orders)
-        return sum(terms, np.zeros(1))
+        source, scale, features, k = sums = m.sums
+
+        def with_constant(block: Batch) -> Matrix:
+            return side_by_side([features(block), np.ones((block.n, 1))])
+
+        def squares(block: Batch) -> Vector:
+            z = scale.z(block.x)
+            return block.weigh(np.array([Hermite(r).norms(z) for r in (2, 3)]).T).sum(axis=0)
+
+        # Whitening leaves only H₃ with a mean, which is the tensor of a constant feature.
+        extended = SteinSums(source, scale, with_constant, k + 1)
+        third, skewness = extended.kernels(3, [slice(k), slice(k, None)])
+        variance = source.reduce(squares) / source.n - [0, skewness.trace()]
+        w2, w3 = _precision(2, scale.p, variance[0]), _precision(3, scale.p, variance[1])
+        kernel = m.cross.T @ m.cross + w2 * sums.kernel(2) + w3 * third
+        return sums.without_own_terms(kernel, {1: 1.0, 2: w2, 3: w3})
 
 
-def _precision(sums: SteinSums, order: int) -> float:
+def _precision(order: int, p: int, variance: float) -> float:
     """One over the mean variance of the distinct entries of H_r(z); 1/r! for normal z."""
-    if order == 1:
-        return 1.0
-    source, scale, basis = sums.source, sums.scale, Hermite(order)
-
-    def square(block: Batch) -> float:
-        return float(block.weigh(basis.norms(scale.z(block.x))[:, None]).sum())
-
-    variance = source.reduce(square) / source.n
-    if order == 3:  # whitening leaves only the third moments with a mean
-        ones = SteinSums(source, scale, lambda block: np.ones((block.n, 1)), 1)
-        variance -= np.trace(ones.kernel(order))
     # A single two-valued predictor has no variance at order 2, and no evidence there either.
-    return basis.width(scale.p) / variance if variance > 1e-10 else 0.0
+    return Hermite(order).width(p) / variance if variance > 1e-10 else 0.0
