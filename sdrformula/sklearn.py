@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from sdrformula.api import NUMDIR
 from sdrformula.core.batch import Batch, Response, Schema
-from sdrformula.core.fit import Method, Spectrum
+from sdrformula.core.fit import Fit, Method, Spectrum
 from sdrformula.core.scale import project
 from sdrformula.core.source import MemorySource
 from sdrformula.core.spectrum import normalize
@@ -31,7 +31,8 @@ class SDRTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     ----------
     n_components
         How many directions to keep. By default the method or its tests choose, and at least one
-        is kept. "sir" can tell apart one fewer than there are classes or slices.
+        is kept. "sir" can tell apart one fewer than there are classes or slices; any more are
+        arbitrary.
     method
         A name or an estimator, as for `sdrformula.sdr`.
     nslices, slicing
@@ -95,8 +96,11 @@ class SDRTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         )
         names = tuple(getattr(self, "feature_names_in_", default_names("x", x.shape[1])))
         source = MemorySource(Batch(x, np.array(values).T), Schema(names, responses))
-        fit = fit_method(method, source, self.n_components or NUMDIR)
-        estimate, d = fit.estimate, self.n_components or max(suggest_dimension(fit).d, 1)
+        if (d := self.n_components) is None:
+            fit, d = _fit_and_choose(method, source)
+        else:
+            fit = fit_method(method, source, d)
+        estimate = fit.estimate
         if d > fit.numdir:
             raise SDRError(
                 f"n_components={d} is more than the {fit.numdir} directions that these data allow "
@@ -154,6 +158,15 @@ class SDRTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         column = column.as_factor()
         column = column.recode(column.observed(), column.kind)
         return column.values, Response("y", column.levels, column.kind == "ordered")
+
+
+def _fit_and_choose(method: Method, source: MemorySource, numdir: int = NUMDIR) -> tuple[Fit, int]:
+    """A fit and its suggested dimension. If every test rejects, more directions are tested."""
+    fit = fit_method(method, source, numdir)
+    d, by = suggest_dimension(fit)
+    if by == "test" and d == numdir < fit.estimate.rank:
+        return _fit_and_choose(method, source, 2 * numdir)
+    return fit, max(d, 1)
 
 
 def _columns(y: Any, n: int) -> list[Any]:

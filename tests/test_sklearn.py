@@ -44,6 +44,12 @@ def test_a_grid_search_finds_the_method():
     assert search.best_score_ > 0.95
 
 
+def test_the_default_keeps_every_direction_that_the_tests_find():
+    labels = np.arange(700) % 7
+    x = np.random.default_rng(0).normal(size=(700, 8)) + 3 * np.eye(8)[labels]
+    assert SDRTransformer().fit_transform(x, labels).shape == (700, 6)
+
+
 def test_frames_keep_their_index():
     frame = pd.DataFrame(X, np.arange(600)[::-1], list("abcd"))
     scores = SDRTransformer(2).set_output(transform="pandas").fit_transform(frame, Y)

@@ -69,13 +69,7 @@ def screen(fit: Fit, d: int, factors: Collection[int], effort: Effort) -> Screen
     unit = np.abs(x).max(axis=0, initial=1e-300)  # squares of extreme units would overflow
     x, basis = x / unit, basis[kept] * unit[:, None]
     basis /= np.abs(basis).max(axis=0, initial=1e-300)
-    usual = x[even]
-    varied = ((usual > usual.min(axis=0)) & (usual < usual.max(axis=0))).any(axis=0)
-    pull = np.abs(basis) * usual.std(axis=0)[:, None]
-    pull = (pull / pull.max(axis=0, initial=1e-300)).max(axis=1)
-    most = min(effort.columns, max(len(usual) // 5, 2))
-    chosen = np.sort(np.flatnonzero(varied)[np.argsort(-pull[varied], kind="stable")[:most]])
-    discrete = scale.p - int(varied.sum())
+    chosen, continuous = _choose(x[even], basis, effort.columns)
     x = x[:, chosen]
     # Scores that mix in indicators are bimodal, whatever the continuous columns are like.
     both = _within_groups(np.hstack([x, x @ basis[chosen]]), mass, rows.group)
@@ -83,12 +77,25 @@ def screen(fit: Fit, d: int, factors: Collection[int], effort: Effort) -> Screen
     if len(usual) < source.n or rows.weights is not None:  # else they are standardised already
         usual = _within_groups(usual, np.ones(len(usual)), None)
     names = [source.schema.columns[j] for j in kept[chosen]]
-    return Screen(both[:, : len(names)], usual, names, positions, mass, own, source.n, discrete)
+    x, discrete = both[:, : len(names)], scale.p - continuous
+    return Screen(x, usual, names, positions, mass, own, source.n, discrete)
+
+
+def _choose(x: Matrix, basis: Matrix, most: int) -> tuple[Codes, int]:
+    """Of the columns with over two values, those that weigh most in `basis`; and how many have."""
+    varied = np.flatnonzero(((x > x.min(axis=0)) & (x < x.max(axis=0))).any(axis=0))
+    most = min(most, max(len(x) // 5, 2))
+    if len(varied) <= most:
+        return varied, len(varied)
+    pull = np.abs(basis) * x.std(axis=0)[:, None]
+    pull = (pull / pull.max(axis=0, initial=1e-300)).max(axis=1)
+    return np.sort(varied[np.argsort(-pull[varied], kind="stable")[:most]]), len(varied)
 
 
 def _draw(
     fit: Fit, basis: Matrix, effort: Effort
 ) -> tuple[Codes, Vector, np.ndarray[tuple[int], np.dtype[np.bool]], Vector]:
+    """The `positions` and `mass` of a `Screen`, a mask of its `usual` rows, and its `own`."""
     source, scale, n = fit.source, fit.estimate.scale, fit.source.n
     weights = source.outcomes().weights
     if weights is None and n <= effort.rows:
@@ -121,6 +128,7 @@ def _draw(
 
 
 def _within_groups(x: Matrix, mass: Vector, group: Codes | None) -> Matrix:
+    """Give each column mean 0 and variance 1 in each group, in place."""
     for members in [slice(None)] if group is None else [group == g for g in np.unique(group)]:
         share = mass[members] / mass[members].sum()
         part = x[members] - share @ x[members]

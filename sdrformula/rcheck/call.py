@@ -8,7 +8,16 @@ import numpy as np
 from sdrformula.core.slicing import dr_default, whole_root
 from sdrformula.data import Column
 from sdrformula.data.formula.evaluate import Evaluator
-from sdrformula.data.formula.syntax import Call, Name, Node, deparse, quote, rewrite, string
+from sdrformula.data.formula.syntax import (
+    Call,
+    Constant,
+    Name,
+    Node,
+    deparse,
+    quote,
+    rewrite,
+    string,
+)
 from sdrformula.data.formula.terms import Formula
 from sdrformula.errors import SDRError, UnsupportedError
 from sdrformula.methods import METHODS
@@ -63,10 +72,13 @@ def _class_slices(res: "SDRResults", nslices: Any) -> list[int]:
 
 def dr_variables(res: "SDRResults") -> dict[str, Column]:
     """The variables of `dr_formula`, on all the rows of the input."""
+    return {name: _evaluate(res, node) for name, node in res.model.data.in_r()[1].items()}
+
+
+def _evaluate(res: "SDRResults", node: Node) -> Column:
     model = res.model.data.model
-    evaluator = Evaluator(model.table, model.memory, None)
     with np.errstate(all="ignore"):
-        return {name: evaluator.column(node) for name, node in res.model.data.in_r()[1].items()}
+        return Evaluator(model.table, model.memory, None).column(node)
 
 
 def dr_formula(res: "SDRResults") -> Formula:
@@ -90,19 +102,11 @@ def to_r(res: "SDRResults", data: str = "data") -> str:
     """The call of dr that makes this fit, from a data frame whose name in R is `data`."""
     if not isinstance(data, str) or not data:
         raise SDRError("data must be the name that the data frame has in R, as text.")
-    options, formula, model = dr_options(res), dr_formula(res), res.model.data.model
-    variables = res.model.data.in_r()[1]
-    roles: dict[str, list[Node]] = {}
-    for role, nodes in model.request.roles._asdict().items():
-        for node in nodes:
-            in_r, needed = res.model.data.in_r(Formula(node, {}, ()))
-            assert in_r.response is not None
-            roles.setdefault(role, []).append(rewrite(in_r.response, _array_name))
-            variables |= needed
+    options, formula, (roles, variables) = dr_options(res), dr_formula(res), _roles(res)
     if "labels" in roles:  # dr takes no labels, but gives each value of the response a slice
         formula = replace(formula, response=_codes(roles["labels"][0]))
 
-    arguments = {"data": quote(data)} if model.table.names else {}
+    arguments = {"data": quote(data)} if res.model.data.model.table.names else {}
     if "group" in roles:
         arguments.setdefault("data", "environment()")  # dr looks for the groups there
         first, *others = roles["group"]
@@ -128,6 +132,23 @@ def to_r(res: "SDRResults", data: str = "data") -> str:
     if "weights" in roles or "group" in roles:
         lines.append("# dr treats weights and groups differently: crosscheck() shows how.")
     return "\n".join(lines)
+
+
+def _roles(res: "SDRResults") -> tuple[dict[str, list[Node]], dict[str, Node]]:
+    """R's expressions for the weights, group, subset and labels; and all that the call needs."""
+    data = res.model.data
+    roles: dict[str, list[Node]] = {}
+    variables = data.in_r()[1]
+    for role, nodes in data.model.request.roles._asdict().items():
+        for node in nodes:
+            formula, needed = data.in_r(Formula(node, {}, ()))
+            assert formula.response is not None
+            in_r = rewrite(formula.response, _array_name)
+            if role == "subset" and _evaluate(res, node).kind != "logical":
+                in_r = Call("+", (in_r, Constant("1", 1.0)))  # R counts rows from 1
+            roles.setdefault(role, []).append(in_r)
+            variables |= needed
+    return roles, variables
 
 
 def _array_name(node: Node) -> Node:

@@ -76,6 +76,8 @@ class Diagnosis:
         return self._page().html()
 
     def _page(self) -> Page:
+        if self.table.empty:
+            return Page(["Diagnostics"], [], self.notes)
         rows = [
             [
                 str(name),
@@ -87,9 +89,9 @@ class Diagnosis:
             for name, row in self.table.iterrows()
         ]
         grid = Grid("", ["", "value", "limit", "pvalue", "verdict"], rows)
-        rule = f"A check fails if its value is over the limit, and any pvalue is under {LEVEL}."
-        notes = [rule, *(self._findings() or ["No check fails."])] if rows else []
-        return Page(["Diagnostics"], [grid], notes + self.notes)
+        rule = f"A check fails if its value is over the limit and its pvalue under {LEVEL}."
+        notes = [rule, *(self._findings() or ["No check fails."]), *self.notes]
+        return Page(["Diagnostics"], [grid], notes)
 
     def _findings(self) -> list[str]:
         lines = []

@@ -80,9 +80,10 @@ class Page(NamedTuple):
     notes: Sequence[str]
 
     def text(self) -> str:
-        body, rule = "\n\n".join(grid.text() for grid in self.grids), "=" * WIDTH
+        rule = "=" * WIDTH
+        body = ["\n\n".join(grid.text() for grid in self.grids), rule] if self.grids else []
         notes = (wrap(note, later="  ") for note in self.notes)
-        return "\n".join([*map(wrap, self.heading), rule, body, rule, *notes])
+        return "\n".join([*map(wrap, self.heading), rule, *body, *notes])
 
     def html(self) -> str:
         heading = f"<p><strong>{'<br>'.join(map(as_html, self.heading))}</strong></p>"

@@ -42,6 +42,11 @@ def test_comments_say_what_r_lacks():
     assert comments[1].startswith("# .weights stands for the array")
 
 
+def test_row_positions_count_from_one():
+    assert "subset = c(0, 2, 3, 5) + 1," in sdr("y ~ a", FRAME, "ols", subset=[0, 2, 3, 5]).to_r()
+    assert "subset = .subset + 1," in sdr(MODEL, FRAME, subset=np.arange(N) // 2).to_r()
+
+
 def runnable_fits():
     """Fits on which dr is right, as long as it is asked the right question."""
     return [
@@ -55,6 +60,7 @@ def runnable_fits():
         sdr(MODEL, DATA, slicing=FRAME["count"]),
         sdr(MODEL, DATA, "save", group="my g", pool=True, nslices=[2, 4]),
         sdr(MODEL, DATA, "save", group="~ g + I(c > 0)", pool=True, subset=HALF),
+        sdr(MODEL, DATA, "phdy", subset=[*range(0, 60, 2), 1, 1]),
         sdr(MODEL, DATA, "ire", nslices=4, steps=0),
         sdr("y ~ X", method="phdq"),
         sdr("y ~ X", method="save", group=FRAME.g.to_numpy(), pool=True),
