@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import sdrformula
-from sdrformula import METHODS, SDR, SDRResults, UnsupportedError, support_table
+from sdrformula import METHODS, SDR, SDRResults, UnsupportedError, sdr, support_table
 from tests.samples import frame
 
 ROOT = Path(__file__).parents[1]
@@ -80,6 +80,23 @@ def test_the_reference_names_everything_public():
     missing = [n for n in [*sdrformula.__all__, *members] if not re.search(rf"[`.]{n}\b", page)]
     assert missing == []
     assert [name for name in METHODS if f"`{name}`" not in page] == []
+
+
+PORTED = re.findall(r"`(res\.[^`]*)`", read("docs/porting.md"))
+
+
+@pytest.mark.parametrize("code", dict.fromkeys(PORTED))
+def test_the_python_of_the_porting_page_runs(code):
+    data = frame(100).rename(columns={"y": "outcome"})
+    res = sdr("outcome ~ .", data, "ire" if re.search("joint|convergence", code) else "sir")
+    if ".plot(" in code:
+        pyplot = pytest.importorskip("matplotlib.pyplot")
+        pyplot.switch_backend("Agg")
+        pyplot.close(figure := eval(code))
+        assert figure.axes[0].has_data()
+    else:
+        value = eval(code, {"res": res, "new": data, "d": 1})
+        assert (value is None) == code.endswith("weights")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -45,12 +45,14 @@ print(s0.summary())
 # ```
 
 # %%
-print(round(s0.coordinate_test("~ . - log(hg)").pvalue, 4), end="\n\n")
-print(s0.drop1()[["statistic", "pvalue"]].round(4), end="\n\n")
+test = s0.coordinate_test("~ . - log(hg)")
+print(f"{test.statistic:.4f}  {test.pvalue:.4f}  {test.pvalue_restricted:.4f}", end="\n\n")
+print(s0.drop1()[["statistic", "pvalue", "pvalue_restricted"]].round(4), end="\n\n")
 print("Removed:", *s0.step(stop=0.2).path.index)
 
 # %% [markdown]
-# dr stops at tests. The bootstrap adds an interval for each loading.
+# `pvalue_restricted` is the number that dr prints, which assumes a constant covariance. Here both
+# lead to the same model. The bootstrap, which dr lacks, adds an interval for each loading.
 
 # %% alt="Loadings of the first direction with their bootstrap intervals" copy="loadings.png"
 s0.plot("loadings", d=1, rng=1)
@@ -78,6 +80,10 @@ plt.show()
 # %% [markdown]
 # Within each sex, `pvalue` finds one direction enough, where the normal-theory test asks for two.
 #
+# These are not dr's numbers. It adds the two groups' kernels without their shares of the rows,
+# which about doubles each statistic, so all four of its tests reject.
+# [Where we differ from dr](../docs/differences.md) lists every such case.
+#
 # ## Checking the port
 #
 # `to_r` writes the equivalent call of dr.
@@ -86,7 +92,7 @@ plt.show()
 print(s0.to_r("ais").replace(", data", ",\n   data"))
 
 # %% [markdown]
-# `crosscheck` runs that call in R and compares every quantity. It needs R, dr, and
+# `crosscheck` makes the same fit in dr and compares every quantity. It needs R, dr, and
 # `pip install ".[r]"` in a clone.
 
 # %%
@@ -99,7 +105,7 @@ else:
     assert report.ok
 
 # %% [markdown]
-# A row marked `deliberate` is a place where dr is wrong or inexact, and its note says how.
+# A row marked `deliberate` is a place where we differ from dr on purpose, and its note says why.
 #
 # ## Data
 #

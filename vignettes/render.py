@@ -1,10 +1,12 @@
 """Run the vignettes and write their pages and figures: ``python vignettes/render.py [NAME ...]``.
 
-In a script, a cell that draws has ``alt="…"`` for its figure. One that also has
-``copy="name.png"`` gives docs/figures a copy, for the README and the manual.
+With no name it also refreshes the output of the README's example. In a script, a cell that
+draws has ``alt="…"`` for its figure. One that also has ``copy="name.png"`` gives docs/figures a
+copy, for the README and the manual.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
 from contextlib import chdir
@@ -54,6 +56,13 @@ def render(script):
     script.with_suffix(".md").write_text(f"{page.strip()}\n\n---\n\n{source}\n", encoding="utf-8")
 
 
+def refresh_readme():
+    output = subprocess.check_output([sys.executable, HERE / "first_fit.py"], encoding="utf-8")
+    readme = HERE.parent / "README.md"
+    before, fence, rest = readme.read_text(encoding="utf-8").partition("```text\n")
+    readme.write_text(before + fence + output + rest[rest.index("```") :], encoding="utf-8")
+
+
 if __name__ == "__main__":
     os.environ.pop("MPLBACKEND", None)  # the kernel must capture the figures itself
     scripts = [HERE / f"{Path(name).stem}.py" for name in sys.argv[1:]]
@@ -61,3 +70,5 @@ if __name__ == "__main__":
     for script in scripts or pages:
         render(script)
         print("Wrote", script.with_suffix(".md").name)
+    if not scripts:
+        refresh_readme()
