@@ -1,17 +1,18 @@
 """From the user's formula and data to the rows that estimators read.
 
-`table` takes a snapshot of the data, `formula` gives terms and values, `frame` chooses the rows,
-`design` codes the columns, and `model` joins these steps. `replay` codes new rows.
-Data too large for memory take the same steps a partition at a time: `partitions` reads them,
-`survey` makes the first pass and `lazy` the later ones. `Dataset` is what other layers see.
+Each package uses only those before it: `tables` reads the user's data, `formula` gives R's terms
+and values, `rows` makes x and y, and `lazy` does so a partition at a time. `constructors` joins
+them into a `Dataset`, which is what the other layers see.
 """
 
-from sdrformula.data.arrays import default_names
-from sdrformula.data.columns import Column, all_finite, as_column
-from sdrformula.data.dataset import Dataset, caller_scope, from_arrays, from_formula
-from sdrformula.data.design import Term
-from sdrformula.data.request import Names
-from sdrformula.data.variables import class_labels, factor_columns, group_codes, normalized_formula
+from sdrformula.data.constructors import caller_scope, from_arrays, from_formula
+from sdrformula.data.dataset import Dataset
+from sdrformula.data.queries import class_labels, factor_columns, group_codes, normalized_formula
+from sdrformula.data.rows.model_matrix import Term
+from sdrformula.data.rows.request import Names
+from sdrformula.data.tables.arrays import default_names
+from sdrformula.data.tables.column import Column, all_finite
+from sdrformula.data.tables.convert import as_column
 
 __all__ = [
     "Column",

@@ -15,7 +15,8 @@ from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sdrformula.core.batch import concatenate
-from sdrformula.data import from_formula, partitions, survey
+from sdrformula.data import from_formula
+from sdrformula.data.lazy import partitions, prepare
 from sdrformula.errors import DataError, TooLargeError, UnsupportedError
 
 N = 400
@@ -173,7 +174,7 @@ def test_what_needs_all_rows_is_refused(frame, formula, options, message):
 def test_limits(frame, monkeypatch):
     with pytest.raises(UnsupportedError, match="MAVE needs the data in memory"):
         from_formula("y ~ a", in_arrow(frame), {}).source.rows("MAVE")
-    monkeypatch.setattr(survey, "MAX_GATHERED_BYTES", 100)
+    monkeypatch.setattr(prepare, "MAX_GATHERED_BYTES", 100)
     with pytest.raises(TooLargeError, match=r"scale\(a\)"):
         from_formula("y ~ scale(a)", in_arrow(frame), {})
     formula = "y ~ factor(k) + poly(a, 2, raw = TRUE)"

@@ -1,1 +1,6 @@
-"""R's formula language: text to trees (`syntax`), trees to terms (`terms`) and to values."""
+"""R's formula language.
+
+`syntax` reads text into trees. `expand` and `update` turn trees into the `terms` of a model, and
+`evaluate` turns them into values, with R's `functions`, keeping in `memory` what new rows need.
+`export` writes a formula for R.
+"""

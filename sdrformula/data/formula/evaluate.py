@@ -8,29 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdrformula.data.columns import Column, as_column
-from sdrformula.data.diagnose import absent_column
-from sdrformula.data.formula.arguments import match_arguments, to_python
-from sdrformula.data.formula.functions import ENTANGLED, FALSE, ROWWISE, SUMMARIES, TRUE, number
+from sdrformula.data.formula.functions import BUILT_IN, NUMPY, STATEFUL
+from sdrformula.data.formula.functions.arguments import match_arguments, to_python
+from sdrformula.data.formula.functions.operators import OPERATORS, positions
+from sdrformula.data.formula.functions.summaries import ENTANGLED, SUMMARIES
+from sdrformula.data.formula.functions.values import FALSE, TRUE, logical, number, text
 from sdrformula.data.formula.memory import Memory, conform, kind_of
-from sdrformula.data.formula.operators import OPERATORS, logical, positions, text
-from sdrformula.data.formula.stateful import STATEFUL
 from sdrformula.data.formula.syntax import EMPTY, Call, Constant, Name, Node, deparse
-from sdrformula.data.table import Table, snapshot
+from sdrformula.data.tables.column import Column
+from sdrformula.data.tables.convert import as_column
+from sdrformula.data.tables.misread import absent_column
+from sdrformula.data.tables.snapshot import snapshot
+from sdrformula.data.tables.table import Table
 from sdrformula.errors import DataError, FormulaError, SDRError, suggestion
 
-BUILT_IN: dict[str, Callable[..., Column]] = {
-    **OPERATORS,
-    **ROWWISE,
-    **SUMMARIES,
-    **ENTANGLED,
-    **STATEFUL,
-}
-# NumPy's spellings of R's functions. They take R's rules for missing values.
-NUMPY = {
-    f"np.{f}": f for f in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
-}
-NUMPY |= {"np.where": "ifelse", "np.minimum": "pmin", "np.maximum": "pmax"}
 _CONSTANTS = {"pi": number(np.pi), "T": TRUE, "F": FALSE, "True": TRUE, "False": FALSE}
 # A function imported from one of these does not hide R's function of the same name.
 _LIBRARIES = {"numpy", "scipy", "pandas", "sklearn", "statsmodels", "patsy", "formulaic"}
@@ -75,7 +66,8 @@ class Evaluator:
             value = self.name(node.name)
         else:
             try:
-                value = self.call(node)
+                with np.errstate(all="ignore"):  # log(0) and the like are reported as gaps
+                    value = self.call(node)
             except SDRError:
                 raise
             except Exception as error:  # the caller's own functions may raise anything
@@ -157,7 +149,7 @@ class Evaluator:
         if not rows and not chosen.labelled:
             raise ValueError("pick a frame's columns by name, or by number as in df[, 1:2]")
         names = [frame.names[j] for j in positions(chosen, len(frame.names), frame.names)]
-        return frame.only(names) if len(names) > 1 else as_column(frame.raw(names[0]), names[0])
+        return frame.only(names) if len(names) > 1 else frame.column(names[0])
 
     def argument(self, node: Node) -> Column | None:
         """The value of `node`, with a frame taken as a matrix."""

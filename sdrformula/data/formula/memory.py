@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sdrformula.data.columns import Column, odd_text
-from sdrformula.data.formula.stateful import State
+from sdrformula.core.types import Matrix
+from sdrformula.data.formula.functions.values import State
 from sdrformula.data.formula.syntax import Call, Name, Node
+from sdrformula.data.tables.column import Column
 from sdrformula.errors import DataError
 
 
@@ -76,14 +77,20 @@ def conform(column: Column, known: Column, name: str) -> Column:
     if known.values.ndim == 2 and column.values.shape[1:] != known.values.shape[1:]:
         raise DataError(f"{name!r} must be a matrix with {known.values.shape[1]} columns.")
     if not known.labelled:
-        if column.labelled and column.observed():
-            raise DataError(f"{name!r} was numeric in the fit, but now has {odd_text(column)!r}.")
-        if known.kind == "logical" and not np.isin(np.nan_to_num(column.values), (0, 1)).all():
+        values = still_numeric(column, repr(name))
+        if known.kind == "logical" and not np.isin(np.nan_to_num(values), (0, 1)).all():
             raise DataError(f"{name!r} was true or false in the fit, but now has other numbers.")
-        return Column(column.values, *known[1:])
+        return known._replace(values=values)
     column = column.as_factor()
     if known.kind == "text":
         return column._replace(kind="text")
-    if new := set(column.observed()) - set(known.levels):
-        raise DataError(f"{name!r} has the level {min(new)!r}, which was not in the fit.")
+    if (new := column.unknown(known.levels)) is not None:
+        raise DataError(f"{name!r} has the level {new!r}, which was not in the fit.")
     return column.recode(known.levels, known.kind)
+
+
+def still_numeric(column: Column, label: str) -> Matrix:
+    """New values of a variable that was numeric in the fit."""
+    if column.labelled and column.observed():
+        raise DataError(f"{label} was numeric in the fit, but now has {column.odd_level()!r}.")
+    return column.values

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
-from sdrformula.data.columns import number_text
+from sdrformula.data.tables.labels import number_text
 from sdrformula.errors import FormulaError
 
 
@@ -33,10 +33,8 @@ class Call(NamedTuple):
 
 
 Node: TypeAlias = Name | Constant | Call
-
 DOT = Name(".")
 EMPTY = Constant("", None)  # the gap in X[, 1]
-
 _NAME = r"(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u036f\u0900-\u0dff]*"
 _TOKEN = re.compile(
     rf"""(?P<space>\s+|\#[^\n]*)
@@ -179,6 +177,7 @@ def parse(text: str) -> Node:
     return tree
 
 
+@lru_cache(maxsize=256)
 def tidy(text: str) -> str:
     """`text` on one line, without comments or runs of spaces."""
     pieces: list[str] = []
@@ -222,9 +221,9 @@ def string(text: str) -> Constant:
     return Constant(json.dumps(text, ensure_ascii=False), text)
 
 
-def walk(node: Node) -> Iterator[Node]:
-    """`node` and everything inside it, from left to right."""
-    stack = [node]
+def walk(*nodes: Node) -> Iterator[Node]:
+    """The `nodes` and everything inside them, from left to right."""
+    stack = list(reversed(nodes))
     while stack:
         yield (node := stack.pop())
         if isinstance(node, Call):
@@ -233,8 +232,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 def names_in(*nodes: Node) -> tuple[str, ...]:
     """The variables that these expressions mention."""
-    found = (part for node in nodes for part in walk(node))
-    return tuple(dict.fromkeys(part.name for part in found if isinstance(part, Name)))
+    return tuple(dict.fromkeys(part.name for part in walk(*nodes) if isinstance(part, Name)))
 
 
 def rewrite(node: Node, change: Callable[[Node], Node]) -> Node:

@@ -1,4 +1,4 @@
-"""What analyses need to know of a fit's variables beyond their numbers: kinds, labels, groups."""
+"""What reports ask about the variables of a `Dataset`: their kinds, labels and groups."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,13 +8,14 @@ import pandas as pd
 
 from sdrformula.core.batch import Response
 from sdrformula.core.types import Codes
-from sdrformula.data.arrays import new_rows
-from sdrformula.data.columns import Column, as_column, library
 from sdrformula.data.dataset import Dataset
 from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.functions.normalize import NORMALIZING
 from sdrformula.data.formula.memory import row_inputs
-from sdrformula.data.formula.normalize import NORMALIZING
 from sdrformula.data.formula.syntax import Call, names_in
+from sdrformula.data.rows.outcomes import cross
+from sdrformula.data.tables.convert import as_column, library
+from sdrformula.data.tables.labels import level_values
 from sdrformula.errors import DataError, SDRError, check_choice
 
 _BASES = ("poly", "polym", "bs", "ns")
@@ -22,8 +23,6 @@ _BASES = ("poly", "polym", "bs", "ns")
 
 def factor_columns(data: Dataset) -> list[int]:
     """The positions in x of the terms that involve a factor."""
-    if not hasattr(data.source, "model"):  # plain arrays
-        return []
     design = data.model.design
     return [
         j
@@ -69,41 +68,23 @@ def class_labels(data: Dataset, response: Response) -> "pd.Index[Any]":
         position = {text: i for i, text in enumerate(column.lookup(column.levels, None))}
         if position.keys() >= set(levels):
             return pd.Index(values.array.take([position[level] for level in levels]))
-    is_logical = set(levels) <= {"FALSE", "TRUE"}
-    return pd.Index([level == "TRUE" for level in levels] if is_logical else levels)
+    return pd.Index(level_values(levels).tolist())
 
 
 def group_codes(data: Dataset, new: Any, n: int) -> Codes:
     """The group of each of `n` new rows, as a position among the fit's; −1 where it is missing."""
-    model = data.model
-    nodes = model.request.roles.group
-    needed = row_inputs(nodes, model.memory)
-    if "group=" in needed:
+    nodes, memory = data.model.request.roles.group, data.model.memory
+    needed = row_inputs(nodes, memory)
+    if any(name.endswith("=") and name in memory.variables for name in needed):
         raise DataError(
             "group= was an array, so the groups of new rows are unknown. Fit with the name of a "
             'column, as in group="site".'
         )
-    inputs = [*model.inputs(), *needed]
-    table = new_rows(new, inputs, model.request.exog, model.memory)
+    table = data.new_rows.table(new, needed)
     for name in needed:
         if name not in table:
             raise DataError(f"The new data need the column {name!r}, which says each row's group.")
-    evaluator = Evaluator(table, model.memory, None)
-    columns = [evaluator.variable(node).as_factor() for node in nodes]
-    complete = ~np.isnan([column.values for column in columns]).any(axis=0)
-    cells, codes = np.unique(_cell_codes(columns)[complete], return_inverse=True)
-    known = {name: i for i, name in enumerate(data.source.schema.groups)}
-    positions = []
-    for cell in zip(*np.unravel_index(cells, [len(c.levels) or 1 for c in columns]), strict=True):
-        name = ":".join(column.levels[i] for column, i in zip(columns, cell, strict=True))
-        if name not in known:
-            raise DataError(f"The group {name!r} was not in the fit.")
-        positions.append(known[name])
-    out = np.full(n, -1)
-    out[complete] = np.array(positions, dtype=int)[codes]
-    return out
-
-
-def _cell_codes(columns: list[Column]) -> Codes:
-    codes = tuple(np.nan_to_num(column.values).astype(np.intp) for column in columns)
-    return np.asarray(np.ravel_multi_index(codes, [len(c.levels) or 1 for c in columns]))
+    groups = cross(map(Evaluator(table, memory, None).variable, nodes))
+    if (unknown := groups.unknown(data.source.schema.groups)) is not None:
+        raise DataError(f"The group {unknown!r} was not in the fit.")
+    return groups.recode(data.source.schema.groups, "factor").codes()

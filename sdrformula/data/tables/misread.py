@@ -7,9 +7,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from sdrformula.data.columns import as_column
-from sdrformula.data.formula.syntax import quote
-from sdrformula.data.table import Table
+from sdrformula.data.tables.table import Table
 from sdrformula.errors import DataError, suggestion, warn
 
 MAX_TEXT_LEVELS = 100
@@ -54,24 +52,23 @@ def absent_column(name: str, columns: Sequence[str], in_scope: Iterable[str] = (
     return f"{start} The columns are {shown}."
 
 
-def check_dotted(names: frozenset[str], table: Table) -> None:
-    """Question the columns that "." would make predictors, but look like a saved index."""
-    for name in _suspects(names):
-        remove = f"write '. - {quote(name)}'"
-        if _UNNAMED.fullmatch(name):
-            raise DataError(
-                f"'.' takes in the column {name!r}, which had no header: a saved index or an empty "
-                f"column. Read the file with index_col=0, drop or rename the column, or {remove}."
-            )
-        if name in table.numeric and (table.n or 0) > 2:
-            steps = np.diff(as_column(table.raw(name), name).values)
-            if (steps == 1).all():
-                warn(f"'.' takes in {name!r}, which only numbers the rows. To omit it, {remove}.")
-
-
 @lru_cache(maxsize=128)
-def _suspects(names: frozenset[str]) -> list[str]:
+def index_like(names: frozenset[str]) -> list[str]:
+    """Those of `names` that a saved index would have."""
     return sorted(s for s in names if _UNNAMED.fullmatch(s) or s.lower() in _ROW_NUMBERS)
+
+
+def check_saved_index(name: str, label: str, table: Table) -> None:
+    """Question a column of such a name that "." takes in. A formula calls it `label`."""
+    remove = f"write '. - {label}'"
+    if _UNNAMED.fullmatch(name):
+        raise DataError(
+            f"'.' takes in the column {name!r}, which had no header: a saved index or an empty "
+            f"column. Read the file with index_col=0, drop or rename the column, or {remove}."
+        )
+    countable = name in table.numeric and (table.n or 0) > 2
+    if countable and (np.diff(table.column(name).values) == 1).all():
+        warn(f"'.' takes in {name!r}, which only numbers the rows. To omit it, {remove}.")
 
 
 def check_text(label: str, levels: Sequence[str], n: int) -> None:

@@ -1,51 +1,22 @@
 """R's operators on columns: doubles throughout, and missing values that stay missing."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from sdrformula.core.types import Matrix
-from sdrformula.data.columns import Column, as_column, collation, odd_text
-
-
-def numbers(x: Column) -> Matrix:
-    """The values of `x`, which arithmetic is about to use."""
-    if x.labelled:
-        raise TypeError(
-            f"it needs numbers, but got text such as {odd_text(x)!r}. Convert the column with "
-            "pandas.to_numeric, or read it with the right decimal=, thousands= and na_values="
-        )
-    return x.values
-
-
-def scalar(x: Column) -> Any:
-    """An option, such as a degree, as a Python value."""
-    if x.values.size != 1:
-        raise ValueError(f"an option has {x.values.size} values where one is needed")
-    return x.levels[int(x.values.item())] if x.labelled else x.values.item()
-
-
-def logical(truth: Any, unknown: Any = False) -> Column:
-    return Column(np.where(unknown, np.nan, truth), "logical")
-
-
-def aligned(*values: Matrix) -> list[Matrix]:
-    """Let vectors run down the columns of any matrix among `values`, as they do in R."""
-    if len({len(v) for v in values if v.size != 1}) > 1:
-        sizes = " and ".join(str(len(v)) for v in values if v.size != 1)
-        raise ValueError(f"its parts have {sizes} values, and are not recycled")
-    wide = any(v.ndim == 2 for v in values)
-    return [v[:, None] if wide and v.ndim == 1 else v for v in values]
-
-
-def arithmetic(f: Callable[..., Matrix], *args: Column) -> Column:
-    if len(args) == 1:
-        return Column(f(numbers(args[0])), names=args[0].names)
-    names = next((arg.names for arg in args if arg.names), None)
-    return Column(f(*aligned(*map(numbers, args))), names=names)
+from sdrformula.data.formula.functions.values import (
+    Function,
+    aligned,
+    arithmetic,
+    logical,
+    numbers,
+    scalar,
+)
+from sdrformula.data.tables.column import Column
+from sdrformula.data.tables.convert import as_column
+from sdrformula.data.tables.labels import collation
 
 
 def _sign(unary: np.ufunc, binary: np.ufunc, *args: Column) -> Column:
@@ -143,12 +114,7 @@ def _index(x: Column, *subscripts: Column | None, drop: Column | None = None) ->
     return x._replace(values=x.values[:, columns], names=names)
 
 
-def text(labels: Any) -> Column:
-    """Python strings, with None for missing, as a column."""
-    return as_column(np.asarray(labels, dtype=object), "text")
-
-
-OPERATORS: dict[str, Callable[..., Column]] = {
+OPERATORS: dict[str, Function] = {
     "(": lambda x: x,
     "+": partial(_sign, np.positive, np.add),
     "-": partial(_sign, np.negative, np.subtract),

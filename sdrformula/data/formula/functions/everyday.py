@@ -1,4 +1,4 @@
-"""R's everyday functions, under R's names and with R's arguments ("." is spelt "_")."""
+"""Mathematics, conversion and text: functions that work row by row."""
 
 from collections.abc import Callable
 from functools import partial, reduce
@@ -9,27 +9,22 @@ import pandas as pd
 from scipy import special
 
 from sdrformula.core.types import Matrix
-from sdrformula.data.columns import Column, as_column, join
-from sdrformula.data.formula.operators import (
+from sdrformula.data.formula.functions.operators import as_date, sequence
+from sdrformula.data.formula.functions.values import (
+    FALSE,
+    ONE,
+    ZERO,
+    Function,
     aligned,
     arithmetic,
-    as_date,
     logical,
+    number,
     numbers,
     scalar,
-    sequence,
     text,
 )
-
-Function = Callable[..., Column]
-
-
-def number(value: Any) -> Column:
-    return Column(np.asarray(value, np.float64))
-
-
-TRUE, FALSE = logical(True), logical(False)
-ZERO, ONE = number(0), number(1)
+from sdrformula.data.tables.column import Column, join
+from sdrformula.data.tables.convert import as_column
 
 
 def _elementwise(f: Callable[[Matrix], Matrix]) -> Function:
@@ -93,10 +88,11 @@ def _as_logical(x: Column) -> Column:
     return logical(x.lookup(words.get(level, np.nan) for level in x.levels))
 
 
-def _strings(f: Callable[..., Any], convert: Callable[[Any], Column] = text) -> Function:
+def _strings(f: Callable[..., Any]) -> Function:
     def apply(x: Column, *options: Column) -> Column:
         x, settings = x.as_factor(), [scalar(option) for option in options]
-        return convert(x.lookup((f(level, *settings) for level in x.levels), None))
+        per_level = np.array([*(f(level, *settings) for level in x.levels), None], object)
+        return as_column(per_level, "text").take(x.codes())
 
     return apply
 
@@ -139,36 +135,6 @@ def _across(strict: Callable[..., Matrix], lenient: Callable[..., Matrix]) -> Fu
     return lambda x, na_rm=FALSE: Column((lenient if scalar(na_rm) else strict)(numbers(x), axis=1))
 
 
-def _complete(x: Column, na_rm: Column) -> Matrix:
-    values = numbers(x).ravel()
-    gaps = np.isnan(values)
-    if gaps.any() and not scalar(na_rm):
-        raise ValueError(f"{gaps.sum()} of its values are missing. Add na.rm = TRUE")
-    return values[~gaps]
-
-
-def _summary(f: Callable[[Matrix], Any]) -> Function:
-    return lambda x, *, na_rm=FALSE: number(f(_complete(x, na_rm)))
-
-
-def _pooled(f: Callable[[Matrix], Any]) -> Function:
-    def summarise(*args: Column, na_rm: Column = FALSE) -> Column:
-        return number(f(np.concatenate([_complete(arg, na_rm) for arg in args])))
-
-    return summarise
-
-
-def _quantile(x: Column, probs: Column | None = None, na_rm: Column = FALSE) -> Column:
-    shares = np.linspace(0, 1, 5) if probs is None else probs.values
-    return number(np.quantile(_complete(x, na_rm), shares))
-
-
-def _rank(x: Column) -> Column:
-    """Ties share their average rank; missing values come last, in turn."""
-    gaps = np.isnan(x.values)
-    return number(np.where(gaps, (~gaps).sum() + gaps.cumsum(), pd.Series(x.values).rank()))
-
-
 _AS_IN_NUMPY = "sqrt abs exp expm1 log2 log10 log1p sign floor trunc sin cos tan sinh cosh tanh"
 _MATHS: dict[str, Callable[[Matrix], Matrix]] = {f: getattr(np, f) for f in _AS_IN_NUMPY.split()}
 _MATHS |= {f"a{f}": getattr(np, f"arc{f}") for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
@@ -177,7 +143,6 @@ _MATHS |= {"digamma": special.digamma, "factorial": lambda v: special.gamma(v + 
 _MATHS |= {"plogis": special.expit, "qlogis": special.logit}
 _MATHS |= {"pnorm": special.ndtr, "qnorm": special.ndtri}
 _MATHS |= {"dnorm": lambda v: np.exp(-v * v / 2) / np.sqrt(2 * np.pi)}
-
 # Each row of the result depends on that row alone.
 ROWWISE: dict[str, Function] = {name: _elementwise(f) for name, f in _MATHS.items()} | {
     "I": lambda x: x,
@@ -204,7 +169,7 @@ ROWWISE: dict[str, Function] = {name: _elementwise(f) for name, f in _MATHS.item
     "toupper": _strings(str.upper),
     "trimws": _strings(lambda s: s.strip(" \t\r\n")),
     "substr": _strings(lambda s, start, stop: s[max(int(start), 1) - 1 : int(stop)]),
-    "nchar": _strings(len, lambda counts: as_column(counts, "nchar")),
+    "nchar": _strings(len),
     "paste": _paste,
     "paste0": lambda *args: _paste(*args, sep=text("")),
     "c": lambda *args: join([arg._replace(values=arg.values.ravel("F")) for arg in args]),
@@ -212,30 +177,4 @@ ROWWISE: dict[str, Function] = {name: _elementwise(f) for name, f in _MATHS.item
     "seq": _seq,
     "rowSums": _across(np.sum, np.nansum),
     "rowMeans": _across(np.mean, lambda v, axis: np.nansum(v, axis) / (v == v).sum(axis)),
-}
-
-# The result sums up the rows of the fit, and is remembered for new rows.
-SUMMARIES: dict[str, Function] = {
-    "mean": _summary(np.mean),
-    "median": _summary(np.median),
-    "sd": _summary(partial(np.std, ddof=1)),
-    "var": _summary(partial(np.var, ddof=1)),
-    "IQR": _summary(lambda v: np.ptp(np.quantile(v, [0.25, 0.75]))),
-    "mad": _summary(lambda v: 1.4826 * np.median(np.abs(v - np.median(v)))),
-    "min": _pooled(np.min),
-    "max": _pooled(np.max),
-    "sum": _pooled(np.sum),
-    "prod": _pooled(np.prod),
-    "range": _pooled(lambda v: [v.min(), v.max()]),
-    "quantile": _quantile,
-    "length": lambda x: number(x.values.size),
-    "nrow": lambda x: number(len(x.values)),
-}
-
-# Each row of the result depends on the other rows, so new rows cannot be given a value.
-ENTANGLED: dict[str, Function] = {
-    "rank": _rank,
-    "cumsum": lambda x: Column(np.cumsum(numbers(x))),
-    "diff": lambda x: Column(np.diff(numbers(x), axis=0)),
-    "seq_along": lambda x: number(np.arange(1, len(x.values) + 1)),
 }

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sdrformula.data.columns import Column, number_text
-from sdrformula.data.formula.evaluate import NUMPY
+from sdrformula.data.formula.functions import NUMPY
+from sdrformula.data.formula.functions.normalize import NORMALIZING
 from sdrformula.data.formula.memory import Memory
-from sdrformula.data.formula.normalize import NORMALIZING
 from sdrformula.data.formula.syntax import (
     Call,
     Constant,
@@ -20,6 +19,8 @@ from sdrformula.data.formula.syntax import (
     walk,
 )
 from sdrformula.data.formula.terms import Formula
+from sdrformula.data.tables.column import Column
+from sdrformula.data.tables.labels import number_text
 
 _R_NAMES = NUMPY | {"C": "as.factor", "bs": "splines::bs", "ns": "splines::ns"}
 

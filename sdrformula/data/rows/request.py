@@ -6,11 +6,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from sdrformula.data.formula import terms
-from sdrformula.data.formula.syntax import Name, Node, deparse, names_in, parse
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.expand import expand
+from sdrformula.data.formula.memory import Memory
+from sdrformula.data.formula.syntax import Name, Node, deparse, names_in, parse, quote
 from sdrformula.data.formula.terms import Formula
-from sdrformula.data.table import Table, snapshot
-from sdrformula.errors import DataError, FormulaError
+from sdrformula.data.formula.update import update
+from sdrformula.data.tables.misread import check_saved_index, index_like
+from sdrformula.data.tables.snapshot import snapshot
+from sdrformula.data.tables.table import Table
+from sdrformula.errors import DataError, FormulaError, check_choice, warn
 
 
 class Names(NamedTuple):
@@ -36,16 +41,13 @@ class Roles(NamedTuple):
         return names_in(*self.group, *bare)
 
 
-_NO_ROLES, _NO_NAMES = Roles(), Names()
-
-
 class Request(NamedTuple):
     """Everything but the data. `text` is the formula to display, and None for arrays."""
 
     formula: Formula
     text: str | None
-    roles: Roles = _NO_ROLES
-    names: Names = _NO_NAMES
+    roles: Roles = Roles()
+    names: Names = Names()
     missing: str = "raise"
     exog: tuple[str, ...] = ()  # for arrays, the names given to the columns
 
@@ -60,17 +62,39 @@ class Request(NamedTuple):
         """Apply the update formula `text`, after a change of roles or to data with `columns`."""
         reserved = self.roles.reserved()
         if text is None and columns and self.text and "." in names_in(parse(self.text)):
-            return self._replace(formula=terms.expand(self.text, columns, reserved))
+            return self._replace(formula=expand(self.text, columns, reserved))
         formula = replace(self.formula, removed=(), notes=())
         # A column that "." brought in leaves it on becoming the weights or a group.
-        taken = {deparse(Name(name)) for name in formula.dotted.intersection(reserved)}
+        taken = set(map(quote, formula.dotted.intersection(reserved)))
         if taken:
             formula = formula.keep(term for term in formula.terms if taken.isdisjoint(term))
         if text is not None:
-            formula = terms.update(formula, text)
+            formula = update(formula, text)
         elif not (formula.dotted and set(before.reserved()) - set(reserved)):
             return self._replace(formula=formula)
         return self._replace(formula=formula, text=self.text and formula.text())
+
+    def check(self, evaluator: Evaluator) -> None:
+        """Check what can be checked before any row is read."""
+        formula, table = self.formula, evaluator.table
+        for name in names_in(*formula.removed):
+            if name not in table:  # it must exist, but need not be remembered
+                Evaluator(table, Memory(), evaluator.scope).name(name)
+        if isinstance(formula.response, Name) and formula.response.name not in table:
+            evaluator.name(formula.response.name)
+        for name in index_like(formula.dotted):
+            check_saved_index(name, quote(name), table)
+        for note in formula.notes:
+            warn(note)
+        if not formula.terms:
+            raise FormulaError("The formula has no predictors. Name some after '~', or use '.'.")
+
+
+def check_missing(missing: str) -> None:
+    check_choice("missing", missing, ("raise", "drop"))
+
+
+_NO_ROLES, _NO_NAMES = Roles(), Names()
 
 
 def read_options(
@@ -120,7 +144,7 @@ def _expressions(option: str, text: str, table: Table) -> tuple[Node, ...]:
     if text in table:
         return (Name(text),)
     if option == "group" and text.lstrip().startswith("~"):
-        if not (nodes := tuple(terms.expand(text, ()).variables.values())):
+        if not (nodes := tuple(expand(text, ()).variables.values())):
             raise FormulaError(f"group={text!r} names no variable.")
         return nodes
     try:

@@ -1,15 +1,15 @@
 """Hand the arguments of a call to R's functions, and to the caller's Python ones."""
 
 import inspect
-from collections.abc import Callable
 from functools import cache, partial
 from keyword import iskeyword
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from sdrformula.data.columns import Column
-from sdrformula.data.formula.operators import numbers, scalar
+from sdrformula.data.formula.functions.values import Function, numbers, scalar
+from sdrformula.data.tables.column import Column
 
 
 def to_python(column: Column | None) -> Any:
@@ -21,21 +21,36 @@ def to_python(column: Column | None) -> Any:
         if column.kind == "logical" and value == value:
             return bool(value)
         return int(value) if isinstance(value, float) and value.is_integer() else value
-    return numbers(column).copy() if column.values.ndim == 2 else pd.Series(column.to_pandas())
+    return numbers(column).copy() if column.values.ndim == 2 else pd.Series(_to_pandas(column))
+
+
+def _to_pandas(column: Column) -> Any:
+    values = column.values
+    if column.dates:
+        return pd.to_datetime(np.rint(values * 86400), unit="s").array
+    if column.kind == "number":
+        return values.copy()
+    if column.kind == "logical":
+        gaps = np.isnan(values)
+        return pd.arrays.BooleanArray(values == 1, gaps) if gaps.any() else values == 1
+    labels = column.lookup(column.levels, None)
+    if column.kind == "text":
+        return labels
+    return pd.Categorical(labels, list(column.levels), ordered=column.kind == "ordered")
 
 
 @cache
-def _parameters(f: Callable[..., Column]) -> tuple[inspect.Parameter, ...]:
+def _parameters(f: Function) -> tuple[inspect.Parameter, ...]:
     return tuple(inspect.signature(f).parameters.values())
 
 
 @cache
-def _required(f: Callable[..., Column]) -> int:
+def _required(f: Function) -> int:
     return sum(p.kind == p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in _parameters(f))
 
 
 def match_arguments(
-    f: Callable[..., Column], args: list[Any], keywords: tuple[str, ...]
+    f: Function, args: list[Any], keywords: tuple[str, ...]
 ) -> tuple[list[Any], dict[str, Any]]:
     """Match arguments as R does: names first, shortened or not, then the rest in order."""
     parameters = _parameters(f)

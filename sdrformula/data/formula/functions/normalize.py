@@ -1,4 +1,4 @@
-"""Formula functions that bring a predictor closer to normal, and remember how for new rows.
+"""Functions that bring a predictor closer to normal, and remember how for new rows.
 
 Neither depends on units. Each takes a matrix column by column, and leaves alone a column of two
 values, which no increasing map can improve.
@@ -11,8 +11,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from sdrformula.core.types import Vector
-from sdrformula.data.columns import Column
-from sdrformula.data.formula.operators import numbers
+from sdrformula.data.formula.functions.values import Function, State, numbers
+from sdrformula.data.tables.column import Column
 
 MOST_QUANTILES = 20_000  # enough to fix a power to two decimals
 POWERS = (-4.0, 6.0)  # wider powers would squeeze distinct values into one double
@@ -62,8 +62,8 @@ class YeoJohnson(NamedTuple):
         return np.asarray(yeojohnson((x - self.centre) / self.spread, self.power))
 
 
-def _formula_function(learn: Callable[[Vector], Any]) -> Callable[..., Column]:
-    def apply(state: dict[str, Any], x: Column) -> Column:
+def _formula_function(learn: Callable[[Vector], Any]) -> Function:
+    def apply(state: State, x: Column) -> Column:
         values = numbers(x)
         if values.ndim == 0:
             raise ValueError("it needs a value for each row")
@@ -80,7 +80,7 @@ def _formula_function(learn: Callable[[Vector], Any]) -> Callable[..., Column]:
     return apply
 
 
-NORMALIZING: dict[str, Callable[..., Column]] = {
+NORMALIZING: dict[str, Function] = {
     "normal_scores": _formula_function(NormalScores.learn),
     "yeo_johnson": _formula_function(YeoJohnson.learn),
 }

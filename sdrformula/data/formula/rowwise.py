@@ -1,0 +1,49 @@
+"""Find calls that mix rows, by trying them on a few. They can be fitted, but not replayed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.memory import Memory, row_inputs
+from sdrformula.data.formula.syntax import Name, Node, deparse, walk
+from sdrformula.data.tables.table import Table
+from sdrformula.errors import DataError, UnsupportedError
+
+
+def check_rowwise(nodes: Sequence[Node], memory: Memory, table: Table, purpose: str) -> None:
+    """Refuse a call whose value for a row changes with the rows that it is given."""
+    if not memory.opaque or table.n == 0:  # partitioned data were checked on a sample
+        return
+    for node in dict.fromkeys(walk(*nodes)):
+        if node in memory.opaque and not _is_rowwise(node, Evaluator(table, memory, None)):
+            raise UnsupportedError(
+                f"{deparse(node)} gives a row a value that depends on the other rows, so it cannot "
+                f"be used {purpose}. Compute it as a column first, or use scale(), mean() and the "
+                "like, which remember the fit."
+            )
+
+
+def _is_rowwise(node: Node, whole: Evaluator) -> bool:
+    """Whether a few subsets of the rows get the values that they have among all rows."""
+    if not (names := row_inputs([node], whole.memory)):
+        return True
+    expected = whole.column(node)
+    inputs = {name: whole.column(Name(name)) for name in names}
+    n = len(inputs[names[0]].values)
+    if expected.values.shape[:1] != (n,):
+        return False
+    for rows in (np.arange(n // 2, n)[:500], np.array([0]), np.array([n - 1])):
+        few = Table({name: column.take(rows) for name, column in inputs.items()}, len(rows))
+        try:
+            found = Evaluator(few, whole.memory, None).column(node)
+        except DataError:
+            return False
+        if expected.labelled:
+            found = found.as_factor().recode(expected.levels, expected.kind)
+        wanted = expected.values[rows].ravel()
+        if found.values.size != wanted.size or not np.allclose(
+            found.values.ravel(), wanted, rtol=1e-9, atol=0, equal_nan=True
+        ):
+            return False
+    return True

@@ -1,0 +1,72 @@
+"""The record batches of a pyarrow dataset, streamed through this process."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from sdrformula.data.lazy.partitions import (
+    Partitions,
+    Scores,
+    Task,
+    merge,
+    pair_up,
+    progress,
+    reading,
+)
+from sdrformula.data.lazy.unchanged import changed
+from sdrformula.data.tables.snapshot import as_table
+from sdrformula.data.tables.table import Table
+
+
+class ArrowPartitions(Partitions):
+    def __init__(self, dataset: Any) -> None:
+        self.dataset = dataset
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if type(self.dataset).__name__ == "InMemoryDataset":  # which cannot be pickled itself
+            return _from_arrow_table, (self.dataset.to_table(),)
+        return ArrowPartitions, (self.dataset,)
+
+    def header(self) -> Table:
+        return as_table(self.dataset.schema.empty_table())
+
+    def count(self) -> int:
+        with reading():
+            return int(self.dataset.count_rows())
+
+    def _tables(self, names: Sequence[str]) -> Iterator[Table]:
+        from pyarrow.dataset import field
+
+        # As expressions, so that a dot in a name is not read as a path into a struct.
+        columns = {name: field(name) for name in names}
+        with reading():
+            batches = self.dataset.to_batches(
+                columns=columns, batch_size=2**16, batch_readahead=8, fragment_readahead=2
+            )
+            yield from map(as_table, batches)
+
+    def run(self, tasks: Task | Sequence[Task], names: Sequence[str]) -> Any:
+        total = None
+        with progress(None if callable(tasks) else len(tasks)) as bar:
+            for task, table in pair_up(tasks, self._tables(names)):
+                total = merge(total, task(table))
+                bar.update()
+        return total
+
+    def run_one(self, task: Task, names: Sequence[str], position: int) -> Any:
+        for table in islice(self._tables(names), position, None):
+            return task(table)
+        raise changed()
+
+    def map_rows(self, f: Scores, names: Sequence[str], columns: Sequence[str]) -> Any:
+        import pyarrow as pa
+
+        schema = pa.schema([(name, pa.float64()) for name in columns])
+        batches = (pa.record_batch(list(f(t)[0].T), schema=schema) for t in self._tables(names))
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+
+def _from_arrow_table(table: Any) -> ArrowPartitions:
+    from pyarrow.dataset import dataset
+
+    return ArrowPartitions(dataset(table))

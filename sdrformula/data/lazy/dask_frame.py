@@ -1,0 +1,124 @@
+"""The partitions of a Dask frame, on whichever scheduler is current."""
+
+import pickle
+from collections.abc import Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sdrformula.data.lazy.partitions import (
+    Partitions,
+    Scores,
+    Task,
+    merge,
+    pair_up,
+    progress,
+    reading,
+)
+from sdrformula.data.tables.convert import library
+from sdrformula.data.tables.snapshot import as_table
+from sdrformula.data.tables.table import Table
+
+
+class DaskPartitions(Partitions):
+    # Dask's workers return each temporary to the system. NumPy gets large ones as huge pages,
+    # which makes blocks of 8 MB quicker there than blocks that fit the cache.
+    block_values = 2**20
+
+    def __init__(self, frame: Any) -> None:
+        self.frame = frame.copy()
+
+    def __getstate__(self) -> dict[str, bytes]:
+        import cloudpickle  # a graph may hold lambdas
+
+        return {"saved": vars(self).get("saved") or cloudpickle.dumps(self.frame)}
+
+    @cached_property
+    def frame(self) -> Any:
+        """Unpickled only when needed, so that a saved fit projects new rows without Dask."""
+        return pickle.loads(vars(self)["saved"])
+
+    def header(self) -> Table:
+        return as_table(self.frame._meta)  # Dask documents this attribute, despite the underscore
+
+    def count(self) -> int:
+        with reading():
+            return len(self.frame)
+
+    def _only(self, names: Sequence[str]) -> Any:
+        wanted = set(names)
+        return self.frame[[label for label in self.frame.columns if str(label) in wanted]]
+
+    def _parts(self, names: Sequence[str]) -> Any:
+        # Full optimisation would merge partitions, more so the fewer columns are read.
+        return self._only(names).simplify().to_delayed(optimize_graph=False)
+
+    def run(self, tasks: Task | Sequence[Task], names: Sequence[str]) -> Any:
+        from dask.base import get_scheduler
+
+        with reading():
+            parts = self._parts(names)
+            results = [_Step(task).on(part) for task, part in pair_up(tasks, parts)]
+            client = getattr(get_scheduler(), "__self__", None)  # type: ignore[no-untyped-call]
+            with progress(len(results)) as bar:
+                if library(client) == "distributed":
+                    return _on_cluster(client, results, bar)
+                return _on_this_machine(results, bar)
+
+    def run_one(self, task: Task, names: Sequence[str], position: int) -> Any:
+        with reading():
+            return _Step(task).on(self._parts(names)[position]).compute()
+
+    def map_rows(self, f: Scores, names: Sequence[str], columns: Sequence[str]) -> Any:
+        def scores(partition: pd.DataFrame) -> pd.DataFrame:
+            values, index = f(as_table(partition))
+            return pd.DataFrame(values, index=index, columns=list(columns))
+
+        index = self.frame._meta.index
+        meta = pd.DataFrame(np.empty((0, len(columns))), index=index, columns=list(columns))
+        return self._only(names).map_partitions(scores, meta=meta)
+
+
+class _Step:
+    """A task, in a wrapper that Dask does not search for collections."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+
+    def __call__(self, partition: pd.DataFrame) -> Any:
+        return self.task(as_table(partition))
+
+    def on(self, part: Any) -> Any:
+        from dask.delayed import delayed
+
+        return delayed(self, pure=False)(part)
+
+
+def _on_cluster(client: Any, results: list[Any], bar: Any) -> Any:
+    from dask import config
+
+    # Notes travel inside the graph, where the loss of a worker cannot take them with it.
+    with config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        futures = client.compute(results)[::-1]
+    total = None
+    try:
+        while futures:
+            total = merge(total, futures.pop().result())
+            bar.update()
+    finally:
+        client.cancel(futures)
+    return total
+
+
+def _on_this_machine(results: list[Any], bar: Any) -> Any:
+    from dask.callbacks import Callback
+    from dask.delayed import delayed
+
+    keys = {result.key for result in results}
+    while len(results) > 1:
+        pairs = (results[i : i + 2] for i in range(0, len(results), 2))
+        results = [reduce(delayed(merge), pair) for pair in pairs]
+    with Callback(posttask=lambda key, *_: bar.update(key in keys)):  # type: ignore[no-untyped-call]
+        return results[0].compute(optimize_graph=False)

@@ -1,0 +1,155 @@
+"""A `Source` whose predictors stay in their partitions, beside outcomes that are held in memory."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from sdrformula.core.batch import Batch, Schema
+from sdrformula.core.blocks import reduce_blocks
+from sdrformula.core.types import Codes, Matrix
+from sdrformula.data.lazy.encoder import Encoder
+from sdrformula.data.lazy.partitions import Partitions
+from sdrformula.data.lazy.unchanged import (
+    Products,
+    Reordered,
+    Stamp,
+    Watch,
+    as_at_first,
+    outcome_ranks,
+)
+from sdrformula.data.rows.model import Model
+from sdrformula.data.tables.table import Table
+from sdrformula.errors import UnsupportedError
+
+T = TypeVar("T")
+
+
+class Note(NamedTuple):
+    """What a worker is told about its partition.
+
+    It computes the partition's own outcomes again, which is cheaper than sending them.
+    """
+
+    stamp: Stamp
+    replaced: Mapping[str, Any] = {}  # outcomes that stand in for the partition's own
+    positions: Codes | None = None  # of the rows wanted
+    ranks: Codes | None = None  # with which to put shuffled rows back in order
+
+
+def _apply(
+    f: Callable[[Batch], T], encoder: Encoder, note: Note, table: Table
+) -> tuple[Products, T] | None:
+    if (own := encoder.batch(table, note.stamp.n)) is None:
+        return None
+    own = as_at_first(own, note.stamp, note.ranks)
+    batch = own._replace(**note.replaced)
+    if isinstance(batch.weights, float):
+        batch = batch._replace(weights=own.weights * batch.weights)
+    return Products.of(own), f(batch if note.positions is None else batch.take(note.positions))
+
+
+@dataclass(frozen=True)
+class PartitionSource:
+    """Rows in partitions. `own` has their outcomes as read, and `current` as the fit wants them."""
+
+    data: Partitions
+    encoder: Encoder
+    model: Model
+    schema: Schema
+    stamps: tuple[Stamp, ...]
+    first_rows: Matrix
+    own: Batch
+    current: Batch
+    watch: Watch = field(default_factory=Watch)
+
+    @property
+    def n(self) -> int:
+        return self.own.n
+
+    def reduce(self, f: Callable[[Batch], T], min_rows: int = 0) -> T:
+        differences = _differences(self.own, self.current)
+        notes = [
+            Note(first, {k: v[span] if np.ndim(v) else v for k, v in differences.items()})
+            for first, span in zip(self.stamps, self._spans(), strict=True)
+        ]
+        min_rows = max(min_rows, self.data.block_values // len(self.schema.columns))
+        return self._run(partial(reduce_blocks, f=f, min_rows=min_rows), notes)
+
+    def head(self) -> Batch:
+        return self.current.take(slice(len(self.first_rows))).with_x(self.first_rows)
+
+    def outcomes(self) -> Batch:
+        return self.current
+
+    def with_outcomes(self, outcomes: Batch) -> "PartitionSource":
+        return replace(self, current=outcomes)
+
+    def take(self, positions: Codes) -> Batch:
+        notes = []
+        for first, span in zip(self.stamps, self._spans(), strict=True):
+            start, stop = np.searchsorted(positions, [span.start, span.stop])
+            notes.append(Note(first, positions=positions[start:stop] - span.start))
+        x = np.concatenate(self._run(lambda batch: [batch.x], notes))
+        return self.current.take(positions).with_x(x)
+
+    def rows(self, purpose: str) -> Batch:
+        raise UnsupportedError(
+            f"{purpose[:1].upper()}{purpose[1:]} needs the data in memory. Fit on all or a sample "
+            "of the rows as a frame: .compute() of a Dask frame, .to_table() of a pyarrow dataset."
+        )
+
+    def keep(self, model: Model, columns: list[int]) -> "PartitionSource":
+        """The same rows with only these `columns`, which are those of `model`."""
+        reader = self.encoder.reader
+        if not model.gaps.n_missing:  # otherwise the other variables still decide which rows go
+            reader = replace(reader, request=model.request)
+        return replace(
+            self,
+            encoder=replace(self.encoder, reader=reader, design=model.design),
+            model=model,
+            schema=self.schema._replace(columns=model.design.columns),
+            first_rows=self.first_rows[:, columns],
+            watch=self.watch.keep(columns),
+        )
+
+    def map_rows(self, f: Callable[[Matrix], Matrix], columns: Sequence[str]) -> Any:
+        names = self.encoder.reader.names()
+        return self.data.map_rows(partial(self.encoder.scores, f), names, columns)
+
+    def _spans(self) -> list[slice]:
+        return spans(first.n for first in self.stamps)
+
+    def _run(self, f: Callable[[Batch], T], notes: Sequence[Note]) -> T:
+        """One pass; or two, if the first finds that rows have changed places."""
+        try:
+            return self._pass(f, notes)
+        except Reordered:
+            ranks = (outcome_ranks(self.own.take(s), self.current.take(s)) for s in self._spans())
+            return self._pass(f, [n._replace(ranks=r) for n, r in zip(notes, ranks, strict=True)])
+
+    def _pass(self, f: Callable[[Batch], T], notes: Sequence[Note]) -> T:
+        tasks = [partial(_apply, f, self.encoder, note) for note in notes]
+        with self.encoder.reader.counting_gaps(self.data):
+            products, total = self.data.run(tasks, self.encoder.reader.names())
+        self.watch.check(products, self.schema.columns)
+        return total
+
+
+def spans(sizes: Iterable[int]) -> list[slice]:
+    """Where partitions of these sizes lie among all the rows."""
+    return [slice(start, stop) for start, stop in pairwise(np.cumsum([0, *sizes]).tolist())]
+
+
+def _differences(own: Batch, current: Batch) -> dict[str, Any]:
+    """The outcomes to send to workers; for weights that were only rescaled, just the factor."""
+    pairs = zip(Batch._fields[1:], own[1:], current[1:], strict=True)
+    found: dict[str, Any] = {field: new for field, old, new in pairs if new is not old}
+    if found.get("weights") is not None and own.weights is not None:
+        factor = float(found["weights"][0] / own.weights[0])
+        if np.allclose(own.weights * factor, found["weights"], rtol=1e-15, atol=0):
+            found["weights"] = factor
+    return found

@@ -1,0 +1,138 @@
+"""The pass that counts rows and gaps and gathers levels and outcomes, before any x is made."""
+
+from collections.abc import Mapping
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sdrformula.core.blocks import add_up
+from sdrformula.core.types import Matrix
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.memory import Memory, kind_of
+from sdrformula.data.formula.rowwise import check_rowwise
+from sdrformula.data.formula.syntax import Call, Name, walk
+from sdrformula.data.lazy.encoder import Encoder, Reader
+from sdrformula.data.lazy.partitions import Partitions
+from sdrformula.data.lazy.prepare import capture_scope, learn_states
+from sdrformula.data.lazy.source import PartitionSource, spans
+from sdrformula.data.lazy.unchanged import stamp
+from sdrformula.data.rows.gaps import NO_GAPS, Gaps
+from sdrformula.data.rows.model import Model
+from sdrformula.data.rows.model_matrix import learn_design
+from sdrformula.data.rows.outcomes import Outcomes, learn_outcomes
+from sdrformula.data.rows.request import Request
+from sdrformula.data.tables.column import Column, join_each
+from sdrformula.data.tables.misread import MAX_TEXT_LEVELS, check_text
+from sdrformula.data.tables.table import Table, join_tables
+from sdrformula.errors import DataError, UnsupportedError
+
+_SAMPLE_ROWS = 64
+_HEAD_ROWS = 256
+_USES_CODES = ("as.numeric", "as.double", "as.integer", "ifelse", "cbind")
+
+
+class Findings(NamedTuple):
+    """What the survey learns from the rows in use of one partition."""
+
+    n_input: int = 0
+    n: int = 0
+    gaps: Gaps = NO_GAPS
+    outcomes: Outcomes = Outcomes({}, {}, {}, {})
+    distinct: Mapping[str, Column] = {}  # of each variable, enough values to learn its coding
+    sample: Mapping[str, Column] = {}  # of each column read, the first values
+
+
+def survey(
+    request: Request, partitions: Partitions, memory: Memory, scope: Mapping[str, Any]
+) -> PartitionSource:
+    """Evaluate `request` on partitioned data."""
+    header = partitions.header()
+    evaluator = Evaluator(header, memory, scope)
+    request.check(evaluator)
+    capture_scope(request, evaluator)
+    learn_states(request, partitions, header, memory)
+    reader = Reader(request, memory, header.numeric)
+    parts, gaps = _inspect_all(reader, partitions)
+    used, n = [part for part in parts if part.n], sum(part.n for part in parts)
+    gaps.check(request.missing, n)
+
+    _check_sample(request, memory, [part.sample for part in used])
+    design = learn_design(request, header.numeric, join_each([p.distinct for p in used]), n)
+    outcomes = Outcomes._make(map(join_each, zip(*(part.outcomes for part in used), strict=True)))
+    levels, batch = learn_outcomes(outcomes, n)
+    stamps = tuple(stamp(batch.take(span)) for span in spans(part.n for part in parts))
+
+    encoder = Encoder(reader, design, levels)
+    first = next(i for i, part in enumerate(parts) if part.n)
+    with reader.counting_gaps(partitions):
+        head = partitions.run_one(partial(_head, encoder, used[0].n), reader.names(), first)
+    model = Model(request, header, memory, design, None, gaps, sum(p.n_input for p in parts))
+    schema = levels.schema(design.columns, batch)
+    return PartitionSource(partitions, encoder, model, schema, stamps, head, batch, batch)
+
+
+def _inspect_all(reader: Reader, partitions: Partitions) -> tuple[list[Findings], Gaps]:
+    missing, quick = reader.request.missing, reader.without_plain()
+    # Unless gaps drop rows, plain predictors can wait: the next pass reads and checks them anyway.
+    if missing == "drop" or not quick.names():
+        quick = reader
+    parts: list[Findings] = partitions.run(partial(_inspect, quick), quick.names()) or []
+    gaps = reduce(add_up, (part.gaps for part in parts), NO_GAPS)
+    if quick is not reader and gaps.complaint(missing):
+        gaps = partitions.run(reader.gaps, reader.names())  # to name every column that has some
+    return parts, gaps
+
+
+def _inspect(reader: Reader, table: Table) -> list[Findings]:
+    if not table.n:
+        return [Findings()]
+    for node in reader.request.roles.subset:
+        subset = Evaluator(table, reader.memory, None).column(node)
+        if subset.kind != "logical" and not np.isnan(subset.values).all():
+            raise UnsupportedError("With partitioned data, subset must be true or false by row.")
+    frame = reader.frame(table)
+    first = (
+        np.arange(min(frame.n, _SAMPLE_ROWS)) if frame.rows is None else frame.rows[:_SAMPLE_ROWS]
+    )
+    distinct = {}
+    for label, column in frame.predictors.values.items():
+        if column.labelled:
+            column = column._replace(values=pd.unique(column.take(frame.rows).values))
+            if column.kind == "text" and len(column.values) > MAX_TEXT_LEVELS:
+                check_text(label, column.observed(), frame.n)  # before identifiers pile up
+        distinct[label] = column if column.labelled else column.take(first[:1])
+    sample = {name: table.column(name).take(first) for name in reader.without_plain().names()}
+    # Copies, as a view would keep the whole partition in memory.
+    outcomes = Outcomes._make(
+        {label: column._replace(values=column.values.copy()) for label, column in role.items()}
+        for role in frame.outcomes
+    )
+    return [Findings(table.n, frame.n, frame.gaps, outcomes, distinct, sample)]
+
+
+def _check_sample(request: Request, memory: Memory, parts: list[Mapping[str, Column]]) -> None:
+    """Refuse what would depend on the partitioning, and note the kind of each column."""
+    sample = join_tables(parts)
+    calls = [node for node in walk(*request.expressions()) if isinstance(node, Call)]
+    by_code = {arg for call in calls if call.function in _USES_CODES for arg in call.args}
+    for name in sample.names:
+        column, kind = sample.column(name), parts[0][name].kind
+        memory.inputs[name] = kind_of(column)
+        order_matters = kind == "ordered" or (kind == "factor" and Name(name) in by_code)
+        if order_matters and kind != column.kind:
+            raise DataError(
+                f"The partitions disagree on the categories of {name!r}, and their order matters "
+                "here. Give them all one CategoricalDtype, or use factor() with levels=."
+            )
+    for node in request.expressions():
+        if isinstance(node, Call):
+            Evaluator(sample, memory, None).value(node)  # which finds the opaque calls
+    check_rowwise(request.expressions(), memory, sample, "with partitioned data")
+
+
+def _head(encoder: Encoder, n: int, table: Table) -> Matrix:
+    batch = encoder.batch(table, n)
+    assert batch is not None
+    return batch.x[:_HEAD_ROWS].copy()

@@ -1,0 +1,140 @@
+"""R's ``model.frame``: evaluate the variables, and decide which rows are used."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sdrformula.core.types import Codes, Matrix
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.syntax import Name, Node, quote
+from sdrformula.data.formula.terms import Formula
+from sdrformula.data.rows.gaps import NO_GAPS, Fault, Gaps, find_faults
+from sdrformula.data.rows.outcomes import Outcomes, evaluate_outcomes
+from sdrformula.data.rows.request import Request
+from sdrformula.data.tables.column import Column, all_finite
+from sdrformula.errors import DataError
+
+
+@lru_cache(maxsize=128)
+def split_plain(
+    formula: Formula, numeric: frozenset[str]
+) -> tuple[dict[str, str], dict[str, Node]]:
+    """The variables that are `numeric` columns, with their names; and the rest, as trees."""
+    items = formula.variables.items()
+    plain = {label: v.name for label, v in items if isinstance(v, Name) and v.name in numeric}
+    return plain, {label: node for label, node in items if label not in plain}
+
+
+class Predictors:
+    """The variables to the right of "~", on every row of a table.
+
+    A *plain* one is just a numeric column, both in the fit (`numeric`) and here. It stays in the
+    table, where it can be read together with its neighbours. The others have `values`.
+    """
+
+    def __init__(self, formula: Formula, numeric: frozenset[str], evaluator: Evaluator) -> None:
+        self.table = table = evaluator.table
+        self.numeric = numeric if numeric <= table.numeric else numeric & table.numeric
+        self.plain, others = split_plain(formula, self.numeric)
+        self.values = {label: evaluator.variable(node) for label, node in others.items()}
+        self.n = evaluator.n or 0
+
+    def column(self, label: str) -> Column:
+        return self.table.column(self.plain[label]) if label in self.plain else self.values[label]
+
+    def suspects(self) -> Iterator[tuple[str, Matrix]]:
+        """The variables that may have gaps. Plain ones are cleared a block at a time."""
+        for names, block in self.table.blocks(tuple(self.plain.values())):
+            if block.dtype.kind == "f" and not all_finite(block):
+                for j in np.flatnonzero(~np.isfinite(np.einsum("ij->j", block))):
+                    yield quote(names[j]), block[:, j]
+        yield from ((label, column.values) for label, column in self.values.items())
+
+
+class ModelFrame(NamedTuple):
+    """A request evaluated on a table.
+
+    Attributes
+    ----------
+    rows : (n,) or None
+        The positions of the rows in use; None for all.
+    outcomes
+        On those rows only.
+    """
+
+    predictors: Predictors
+    outcomes: Outcomes
+    rows: Codes | None
+    gaps: Gaps
+
+    @property
+    def n(self) -> int:
+        return self.predictors.n if self.rows is None else len(self.rows)
+
+
+def model_frame(request: Request, numeric: frozenset[str], evaluator: Evaluator) -> ModelFrame:
+    """Evaluate on every row, then leave out those outside the subset, incomplete or of weight 0."""
+    outcomes = evaluate_outcomes(request, evaluator)
+    predictors = Predictors(request.formula, numeric, evaluator)
+    responses, *options = ([(k, column.values) for k, column in role.items()] for role in outcomes)
+    faults = find_faults(chain(responses, predictors.suspects(), *options))
+    if not (faults or outcomes.weights or request.roles.subset):
+        return ModelFrame(predictors, outcomes, None, NO_GAPS)
+
+    subset = evaluator.column(request.roles.subset[0]) if request.roles.subset else None
+    rows, undecided = _subset(subset, predictors.n)
+    if rows is not None:
+        faults = {k: Fault(v.missing[rows], v.infinite[rows]) for k, v in faults.items()}
+    absent = np.zeros(predictors.n if rows is None else len(rows), np.int32)
+    for fault in faults.values():
+        absent += fault.missing
+    complete = used = absent == 0
+    for label, weights in outcomes.weights.items():
+        used = complete & _weighs(label, weights.take(rows))
+    n_variables = len(set(request.formula.variables).union(*outcomes))
+    gaps = Gaps(
+        +Counter({"subset": undecided} | {k: _count(v.missing) for k, v in faults.items()}),
+        +Counter({k: _count(v.infinite & used) for k, v in faults.items()}),
+        n_missing=_count(~complete) + undecided,
+        n_empty=_count(absent == n_variables) if n_variables > 1 else 0,
+        n_zero_weight=_count(complete) - _count(used),
+    )
+    if not used.all():
+        rows = np.flatnonzero(used) if rows is None else rows[used]
+    return ModelFrame(predictors, outcomes.take(rows), rows, gaps)
+
+
+def _count(flags: NDArray[np.bool]) -> int:
+    return int(np.count_nonzero(flags))
+
+
+def _weighs(label: str, weights: Column) -> NDArray[np.bool]:
+    """Which rows have a weight other than zero."""
+    if weights.labelled:
+        raise DataError(f"The weights must be numbers, but {label} has {weights.odd_level()!r}.")
+    if negative := _count((weights.values < 0) & (weights.values > -np.inf)):
+        raise DataError(f"Weights cannot be negative, as {label} is in {negative} row(s).")
+    return weights.values != 0
+
+
+def _subset(subset: Column | None, n: int) -> tuple[Codes | None, int]:
+    """The chosen positions, and the number of rows for which the choice is missing."""
+    if subset is None:
+        return None, 0
+    values = subset.values
+    if subset.kind == "logical" or (values.size and np.isnan(values).all()):
+        if values.shape != (n,):
+            raise DataError(f"subset has {values.size} value(s), but there are {n} rows.")
+        return np.flatnonzero(values == 1), int(np.isnan(values).sum())
+    if subset.labelled or values.ndim != 1 or (values != np.floor(values)).any():
+        raise DataError("subset must be booleans, one per row, or whole-number row positions.")
+    if len(values) == n > 2 and np.isin(values, (0, 1)).all():
+        raise DataError("subset has only 0s and 1s. Make it boolean, as in subset='keep == 1'.")
+    if ((values < 0) | (values >= n)).any():
+        raise DataError(f"Row positions in subset must be from 0 to {n - 1}.")
+    return values.astype(np.intp), 0

@@ -1,0 +1,144 @@
+"""The few variables beside x: responses, weights, groups and the user's slice labels."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from sdrformula.core.batch import Batch, Response, Schema
+from sdrformula.core.types import Codes
+from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.syntax import Call, Name, Node, deparse
+from sdrformula.data.rows.request import Request
+from sdrformula.data.tables.column import Column, from_codes
+from sdrformula.data.tables.misread import check_spelling, check_text
+from sdrformula.errors import DataError
+
+
+class Outcomes(NamedTuple):
+    """The values of each variable, under its label."""
+
+    responses: dict[str, Column]
+    weights: dict[str, Column]
+    group: dict[str, Column]
+    labels: dict[str, Column]
+
+    def take(self, rows: Codes | None) -> "Outcomes":
+        if rows is None:
+            return self
+        return Outcomes._make({k: v.take(rows) for k, v in role.items()} for role in self)
+
+
+def evaluate_outcomes(request: Request, evaluator: Evaluator) -> Outcomes:
+    roles = request.roles
+    return Outcomes(
+        _responses(request, evaluator),
+        _vectors("weights", roles.weights, evaluator),
+        _vectors("group", roles.group, evaluator),
+        _vectors("labels", roles.labels, evaluator),
+    )
+
+
+def _label(node: Node) -> str:
+    return node.name.removesuffix("=") if isinstance(node, Name) else deparse(node)
+
+
+def _vectors(option: str, nodes: Sequence[Node], evaluator: Evaluator) -> dict[str, Column]:
+    found = {}
+    for node in nodes:
+        column = found[_label(node)] = evaluator.variable(node)
+        if column.values.ndim != 1:
+            raise DataError(f"{option} must have one value per row, not a matrix.")
+    return found
+
+
+def _responses(request: Request, evaluator: Evaluator) -> dict[str, Column]:
+    """One column per response. Those in ``cbind`` keep their own kinds, so classes stay classes."""
+    node = request.formula.response
+    if node is None:
+        return {}
+    parts = [(request.formula.response_label, node)]
+    if isinstance(node, Call) and node.function == "cbind" and node.args:
+        keys = node.keywords or [""] * len(node.args)
+        parts = [(key or _label(arg), arg) for key, arg in zip(keys, node.args, strict=True)]
+    found: list[tuple[str, Column]] = []
+    for label, part in parts:
+        column = evaluator.variable(part)
+        if column.values.ndim == 1:
+            found.append((label, column))
+            continue
+        for j, values in enumerate(column.values.T):
+            name = (column.names and column.names[j]) or f"{label}{j + 1}"
+            found.append((name, Column(values, column.kind)))
+    if len(responses := dict(found)) < len(found):
+        raise DataError(f"The response {request.formula.response_label} has a column twice.")
+    return responses
+
+
+class OutcomeLevels(NamedTuple):
+    """The classes, groups and slice labels of a fit, in the order of their codes."""
+
+    responses: tuple[Response, ...]
+    groups: tuple[str, ...]
+    labels: tuple[str, ...]
+
+    def encode(self, outcomes: Outcomes, n: int) -> Batch:
+        """The complete outcomes of `n` rows, as a batch without predictors."""
+        ys = [
+            column.values if response.levels is None else _codes(column, response.levels)
+            for column, response in zip(outcomes.responses.values(), self.responses, strict=True)
+        ]
+        y = np.ascontiguousarray(ys[0][None] if len(ys) == 1 else ys, np.float64).reshape(-1, n).T
+        weights = group = labels = None
+        for column in outcomes.weights.values():
+            weights = np.ascontiguousarray(column.values)
+        if outcomes.group:
+            group = _codes(cross(outcomes.group.values()), self.groups)
+        for column in outcomes.labels.values():
+            labels = _codes(column, self.labels)
+        return Batch(y[:, :0], y, weights, group, labels)
+
+    def schema(self, columns: tuple[str, ...], batch: Batch) -> Schema:
+        return Schema(columns, self.responses, self.groups, batch.weights is not None)
+
+
+def learn_outcomes(outcomes: Outcomes, n: int) -> tuple[OutcomeLevels, Batch]:
+    """Find the levels that occur in all `n` rows of a fit, questioning any text, and code them."""
+    responses = []
+    for label, column in outcomes.responses.items():
+        classes = None if column.kind == "number" else column.as_factor().observed()
+        if classes and column.kind == "text":
+            check_text(label, classes, n)
+        responses.append(Response(label, classes, column.kind == "ordered"))
+    for label, column in outcomes.group.items():
+        if column.kind == "text":
+            check_spelling(label, column.observed())
+    group = {"group": cross(outcomes.group.values())} if outcomes.group else {}
+    labels = {label: column.as_factor() for label, column in outcomes.labels.items()}
+    levels = OutcomeLevels(tuple(responses), _observed(group), _observed(labels))
+    return levels, levels.encode(Outcomes(outcomes.responses, outcomes.weights, group, labels), n)
+
+
+def cross(variables: Iterable[Column]) -> Column:
+    """One factor of the combinations that occur, with levels such as "male:north"."""
+    crossed, *others = map(Column.as_factor, variables)
+    for other in others:
+        width = len(other.levels)
+        codes, cells = pd.factorize(crossed.values * width + other.values, sort=True)
+        pairs = (divmod(int(cell), width) for cell in cells)
+        names = [f"{crossed.levels[i]}:{other.levels[j]}" for i, j in pairs]
+        crossed = from_codes(codes, names, "factor")
+        if len(crossed.levels) < len(names):
+            name = Counter(names).most_common(1)[0][0]
+            raise DataError(f"Two groups would be called {name!r}. Take the ':' out of the levels.")
+    return crossed
+
+
+def _observed(role: Mapping[str, Column]) -> tuple[str, ...]:
+    return tuple(level for column in role.values() for level in column.observed())
+
+
+def _codes(column: Column, levels: Sequence[str]) -> Codes:
+    return column.as_factor().recode(levels, "factor").codes()
