@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import lasso_path
 
 from benchmarks.sparse import Setting
 from sdrformula import (
@@ -19,7 +20,8 @@ from sdrformula import (
     subspace_distance,
 )
 from sdrformula.core import limits
-from sdrformula.methods.sparse_lasso import Folds
+from sdrformula.methods.sparse.folds import SETS, Folds, TallFolds
+from sdrformula.methods.sparse.lasso import PENALTIES, lasso_paths
 
 
 def fit(x, y, **options):
@@ -151,14 +153,22 @@ def test_a_response_that_the_predictors_give_exactly():
     assert fit(x, x[:, 3] > 0).selected == ["x4"]
 
 
-def test_tall_data_are_compressed_without_loss():
+@pytest.mark.parametrize(("n", "p", "kind"), [(63, 90, Folds), (403, 20, TallFolds)])
+def test_each_training_set_gets_the_plain_lasso_on_all_columns(n, p, kind):
     rng = np.random.default_rng(0)
-    z, features, fold = rng.normal(size=(103, 4)), rng.normal(size=(103, 2)), np.arange(103) % 5
-    folds = Folds(z, features, fold)
-    for k in range(6):
-        short, rows = np.hstack(folds.training(k)), np.hstack([z, features])[fold != k]
-        assert len(short) == 6
-        assert short.T @ short / 6 == pytest.approx(rows.T @ rows / len(rows))
+    z, fold, relief = rng.normal(size=(n, p)), np.arange(n) % 5, rng.uniform(1, 2, (SETS, p))
+    z[:, 1] += 2 * z[:, 0]  # so that column 0 matters only once column 1 is in
+    y = z[:, 1] - 2.5 * z[:, 0] + rng.normal(size=n)
+    (columns, path), error = lasso_paths(kind(z, y[:, None], fold), np.ones((SETS, 1)), relief)
+    penalties = np.abs(y @ z / n * relief[-1]).max() * PENALTIES.ravel()[: len(error) - 1]
+    squares = 0
+    for k in range(SETS):
+        train = fold != k
+        plain = lasso_path(z[train] * relief[k], y[train], alphas=penalties, tol=1e-10)[1]
+        plain *= relief[k, :, None]
+        assert z[:, columns] @ path[k, :, 1:] == pytest.approx(z @ plain, abs=0.05)
+        squares += ((y[~train, None] - z[~train] @ plain) ** 2).sum(axis=0)
+    assert error[1:] == pytest.approx(squares / n, rel=0.01)  # the root of the solver's tol
 
 
 def test_refusals(monkeypatch):

@@ -1,13 +1,12 @@
-"""Sliced inverse regression that selects its variables, for any number of them."""
+"""The estimator: it standardises x, makes features of y, and says what was selected."""
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy.linalg import null_space, orth
+from scipy.linalg import orth
 from scipy.special import ndtri
 
-from sdrformula.core.batch import Batch
 from sdrformula.core.fit import Estimate, Fit, Method, Support
 from sdrformula.core.limits import check_memory
 from sdrformula.core.scale import Centre
@@ -17,9 +16,9 @@ from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError, SDRError
 from sdrformula.methods.options import check_options
 from sdrformula.methods.responses import midranks
-from sdrformula.methods.sparse_lasso import Direction, Folds, find_direction
+from sdrformula.methods.sparse.folds import FOLDS, SETS, Folds, TallFolds, split
+from sdrformula.methods.sparse.search import complete, search
 
-FOLDS = 5
 SLICES = 5
 MOST_NAMED = 30  # selected columns in the summary's note
 
@@ -86,16 +85,17 @@ class SparseSIR(Method):
         default = min(SLICES, max(2, n // FOLDS))
         slices = make_slices(rows, source.schema, self.nslices, default, "even")
         width = p + slices.count
-        copies = (FOLDS + 1) * min(n, 3 * width) * width
+        tall = n > 2 * width
+        values = 3 * n * width + SETS * width * (width if tall else slices.count + 12)
         remedy = "Screen out some predictors first, or use a sample of the rows."
-        check_memory(f"Cross-validating {n:,} rows of {p:,} columns", n * width + copies, remedy)
+        check_memory(f"Cross-validating {n:,} rows of {p:,} columns", values, remedy)
 
         features, trend = _features(source, slices)
-        order, fold = _split(rows, ordered=trend is not None)
-        z, centre, spread = _standardize(rows.x[order])
-        folds = Folds(z, features[order], fold)
-        found = _search(folds, trend, numdir)
-        slopes = _complete(folds, found)
+        order, fold = split(rows, ordered=trend is not None)
+        z, centre, spread = _standardize(rows.x.T.take(order, axis=1).T)  # by columns
+        folds = (TallFolds if tall else Folds)(z, features[order], fold)
+        found = search(folds, trend, numdir)
+        slopes = complete(folds, found)
         directions = np.zeros((p, slopes.shape[1]))
         directions[centre.kept] = slopes / spread[:, None]
         return SparseEstimate(
@@ -139,33 +139,6 @@ def _features(source: Source, slices: Slices) -> tuple[Matrix, Vector | None]:
     return features, None if classes else trend / np.linalg.norm(trend)
 
 
-def _split(rows: Batch, ordered: bool) -> tuple[Codes, Codes]:
-    """An order of the rows that depends only on their values, and the fold of each in that order.
-
-    Folds take turns along y, so each spans its range. Copies of a row stay together.
-    """
-    y = rows.y[:, 0] if rows.labels is None else rows.labels
-    order = np.argsort(y, kind="stable")
-    tied = y[order][1:] == y[order][:-1]  # with the row before
-    opens = np.append(True, ~tied)
-    for column in rows.x.T:
-        if not tied.any():
-            break
-        unsettled = np.flatnonzero(np.append(tied, False) | np.append(False, tied))
-        run = np.append(0, np.cumsum(~tied))[unsettled]
-        order[unsettled] = order[unsettled][np.lexsort((column[order[unsettled]], run))]
-        tied &= np.diff(column[order]) == 0
-    rank = np.append(0, np.cumsum(~tied))
-    if not ordered:  # each class starts afresh, so that the classes' names do not matter
-        rank -= np.maximum.accumulate(rank * opens)
-    if rank.max() < FOLDS - 1 or rows.n < 2 * FOLDS:
-        raise DataError(
-            f'method="sparse" cross-validates over {FOLDS} folds, so it needs {2 * FOLDS} rows, '
-            f"with {FOLDS} different ones{'' if ordered else ' in some class'}."
-        )
-    return order, rank % FOLDS
-
-
 def _standardize(x: Matrix) -> tuple[Matrix, Centre, Vector]:
     """The columns that vary, at mean 0 and variance 1; and their spreads. Overwrites `x`."""
     low, high = x.min(axis=0), x.max(axis=0)
@@ -181,55 +154,3 @@ def _standardize(x: Matrix) -> tuple[Matrix, Centre, Vector]:
     spread = np.sqrt(np.einsum("ij,ij->j", z, z) / len(z))
     z /= spread
     return z, Centre(mean * size, kept), spread * size[kept]
-
-
-def _search(folds: Folds, trend: Vector | None, most: int) -> list[Direction]:
-    """Add directions with uncorrelated scores until one fails; the best predicted come first."""
-    free = np.eye(folds.features.shape[1])
-    found: list[Direction] = []
-    while len(found) < min(most, len(free)):
-        direction = None
-        if trend is not None and not found:
-            direction = find_direction(folds, [trend] * len(folds.cross), free)
-        if direction is None:
-            starts = [_promising_score(free @ cross) for cross in folds.cross]
-            direction = find_direction(folds, starts, free)
-        if direction is None:
-            break
-        found.append(direction)
-        score = free @ folds.cross[-1] @ direction.slopes
-        free -= np.outer(score, score) / (score @ score)
-    return sorted(found, key=lambda direction: direction.error)
-
-
-def _promising_score(cross: Matrix) -> Vector:
-    """The score that covaries most with the few columns that covary most with any score."""
-    strength = np.linalg.norm(cross, axis=0)
-    top = np.argsort(-strength, kind="stable")[:5]
-    score: Vector = np.linalg.svd(cross[:, top] * strength[top], full_matrices=False).U[:, 0]
-    return score
-
-
-def _complete(folds: Folds, found: list[Direction]) -> Matrix:
-    """The directions found, then SIR's others on the same columns; all with uncorrelated scores."""
-    if not found:
-        return np.zeros((folds.z.shape[1], 0))
-    slopes = np.column_stack([direction.slopes for direction in found])
-    used = np.flatnonzero(slopes.any(axis=1))
-    z, features = folds.training(-1, used)
-    left, values, right = np.linalg.svd(z, full_matrices=False)
-    keep = values > 1e-7 * values[0]
-    whiten, left = right[keep].T / values[keep], left[:, keep]
-    # Gram-Schmidt on the scores, which leaves each direction the zeros of those before it.
-    basis: list[Vector] = []
-    for slope in slopes[used].T:
-        for earlier in basis:
-            slope = slope - (z @ slope) @ (z @ earlier) * earlier
-        if (length := np.linalg.norm(z @ slope)) > 1e-7:
-            basis.append(slope / length)
-    rest = null_space((z @ np.array(basis).T).T @ left)
-    turn = np.linalg.svd(rest.T @ left.T @ features, full_matrices=False).U
-    columns = np.hstack([np.array(basis).T, whiten @ rest @ turn])[:, : features.shape[1]]
-    directions = np.zeros((len(slopes), columns.shape[1]))
-    directions[used] = columns
-    return directions
