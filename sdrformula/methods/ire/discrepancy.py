@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from sdrformula.core.blocks import own_threads
 from sdrformula.core.cells import identity, outer
 from sdrformula.core.types import Matrix, Tensor, Vector
 
@@ -56,6 +57,7 @@ class Discrepancy(NamedTuple):
         """The discrepancy of a fit with no directions."""
         return float(np.vdot(self.target, self._weigh(self.target)))
 
+    @own_threads()  # it calls SciPy's BLAS and numpy's in turn, whose idle threads would compete
     def minimise(self, frame: Matrix, d: int) -> Minimum:
         """Go downhill within the span of orthonormal `frame`, from its first `d` columns."""
         point = self._fit(frame, d)

@@ -36,7 +36,7 @@ def dimension_tests(estimate: IREEstimate, count: int) -> list[Test]:
 def marginal_tests(estimate: IREEstimate, contrasts: Sequence[Matrix]) -> list[Test]:
     """The size of the slopes that each contrast says are 0, with Γ estimated as if they were."""
     regression, splits = estimate.regression, [estimate.scale.split(c) for c in contrasts]
-    jobs = [(inside, np.linalg.qr(regression.inverse_root @ out).Q) for inside, out in splits]
+    jobs = [(inside, np.linalg.qr(regression.frames.whitener @ out).Q) for inside, out in splits]
     levels = pvalues(regression, [[coordinate_score(regression, *split)] for split in splits])
     rows = zip(contrasts, regression.discrepancies(jobs), levels, strict=True)
     return [

@@ -16,8 +16,9 @@ from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import in_strips
 from sdrformula.core.cells import by_cell, identity
 from sdrformula.core.moments import Moments
+from sdrformula.core.partial import GroupFrames, group_frames
 from sdrformula.core.sandwich import kronecker_rows
-from sdrformula.core.scale import Groups, Scale
+from sdrformula.core.scale import Scale
 from sdrformula.core.slicing import Slices
 from sdrformula.core.source import Source
 from sdrformula.core.types import Codes, Matrix, Tensor, Vector
@@ -35,8 +36,8 @@ class SliceRegression:
     ----------
     source
         The rows, labelled with their slices.
-    root, inverse_root : (g, p, p)
-        Sₖ^(1/2), which takes a direction from the z scale to the u scale, and its inverse.
+    frames
+        Each group's mean, and its whitener Sₖ^(−1/2), which takes centred z to u.
     counts : (g,)
         The contrasts in each group.
     contrasts : (h, q)
@@ -46,10 +47,8 @@ class SliceRegression:
 
     source: Source
     scale: Scale
+    frames: GroupFrames
     share: Vector
-    mean: Matrix
-    root: Tensor
-    inverse_root: Tensor
     counts: Codes
     contrasts: Matrix
     slopes: Tensor
@@ -60,9 +59,14 @@ class SliceRegression:
         return int(self.counts.sum())
 
     @cached_property
+    def root(self) -> Tensor:
+        """Sₖ^(1/2), (g, p, p), which takes a direction from the z scale to the u scale."""
+        return self.frames.covariance @ self.frames.whitener
+
+    @cached_property
     def target(self) -> Tensor:
         """The slopes on z, (g, q, p): every row lies in the subspace, whatever its group."""
-        return self.slopes @ self.inverse_root
+        return self.slopes @ self.frames.whitener
 
     @cached_property
     def sir_vectors(self) -> Matrix:
@@ -131,40 +135,30 @@ class SliceRegression:
         z, e, p = self.scale.z(block.x), self.contrasts[block.labels], self.scale.p
         if block.group is None:
             return [(0, z, e, block.weights)]
+        mean, whitener = self.frames.mean, self.frames.whitener
         cells = by_cell(block.with_x(np.hstack([z, e])), block.group, len(self.share))
         return [
-            (k, (rows[:, :p] - self.mean[k]) @ self.inverse_root[k], rows[:, p:], weights)
+            (k, (rows[:, :p] - mean[k]) @ whitener[k], rows[:, p:], weights)
             for k, rows, weights in cells
         ]
 
 
 def regress(source: Source, scale: Scale, slices: Slices, moments: Moments) -> SliceRegression:
     """The regression, from the slice means of z. The source's labels are the slices."""
-    p = scale.p
-    share, mean, covariance = scale.groups or Groups(
-        np.ones(1), np.zeros((1, p)), identity(p)[None]
-    )
-    variances, axes = np.linalg.eigh(covariance)
-    for name, smallest in zip(source.schema.groups, variances[:, 0], strict=False):
-        if smallest < NO_VARIANCE:
-            raise DataError(
-                f"The predictors are collinear within group {name!r}, as when a column is constant "
-                'there. Merge groups, drop that column, or use method="sir" with pool=True.'
-            )
-    spread = np.sqrt(variances)[:, None]
-    root, inverse_root = (axes * spread) @ axes.mT, (axes / spread) @ axes.mT
-
+    try:
+        frames = group_frames(scale, names=source.schema.groups)
+    except DataError as error:
+        raise DataError(f'{error} IRE cannot pool, but method="sir" can.') from None
+    share = np.ones(1) if scale.groups is None else scale.groups.share
     counts = contrast_counts(slices)
     contrasts = np.zeros((slices.count, counts.max()))
-    slopes = np.zeros((len(share), counts.max(), p))
+    slopes = np.zeros((len(share), counts.max(), scale.p))
     for k, own in enumerate(np.split(np.arange(slices.count), np.cumsum(counts + 1)[:-1])):
         size = np.sqrt(moments.share[own] / share[k])[:, None]
         basis = np.linalg.qr(size, mode="complete").Q[:, 1:]
         contrasts[own, : counts[k]] = basis / size
-        slopes[k, : counts[k]] = (basis * size).T @ moments.mean[own] @ inverse_root[k]
-    return SliceRegression(
-        source, scale, share, mean, root, inverse_root, counts, contrasts, slopes
-    )
+        slopes[k, : counts[k]] = (basis * size).T @ moments.mean[own] @ frames.whitener[k]
+    return SliceRegression(source, scale, frames, share, counts, contrasts, slopes)
 
 
 def contrast_counts(slices: Slices) -> Codes:

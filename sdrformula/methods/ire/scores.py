@@ -36,11 +36,11 @@ def dimension_score(regression: SliceRegression, basis: Matrix) -> Score:
     """What the contrasts that `basis` cannot explain have to do with the other directions."""
     p, d = basis.shape
     others = leading(identity(p), basis)[:, d:] if d else identity(p)
-    tested = regression.inverse_root @ others
+    tested = regression.frames.whitener @ others
     # An error in `basis` is common to the groups, so each may rescale `tested` but not turn it.
     size = np.sqrt((tested**2).sum(axis=(1, 2), keepdims=True))
     response = _contrasts(regression, basis, basis, 1 / size)[..., d:]
-    return Score(response, regression.inverse_root @ tested / size, _scores(regression, basis))
+    return Score(response, regression.frames.whitener @ tested / size, _scores(regression, basis))
 
 
 def coordinate_score(
@@ -54,8 +54,8 @@ def coordinate_score(
         response = _contrasts(regression, inside, inside[:, :0])
     else:
         response = _contrasts(regression, inside, basis)[..., : basis.shape[1]]
-    tested = regression.inverse_root @ outside
-    tested = regression.inverse_root @ tested @ inverse_root(tested.mT @ tested)
+    tested = regression.frames.whitener @ outside
+    tested = regression.frames.whitener @ tested @ inverse_root(tested.mT @ tested)
     return Score(response, tested, _scores(regression, inside))
 
 
@@ -64,8 +64,7 @@ def pvalues(regression: SliceRegression, tests: Sequence[Sequence[Score]]) -> li
     groups = len(regression.share)
 
     def prepare(rows: Batch) -> Batch:
-        z = regression.scale.z(rows.x)
-        z = z if rows.group is None else z - regression.mean[rows.group]
+        z = regression.frames.centre(regression.scale.z(rows.x), rows.group)
         return rows._replace(x=z, y=regression.contrasts[rows.labels])
 
     def blocks(scores: Sequence[Score], rows: Batch) -> list[Block]:
@@ -91,7 +90,7 @@ def _combine(scores: Sequence[Score], each: Tensor) -> float:
 
 
 def _scores(regression: SliceRegression, basis: Matrix) -> Tensor:
-    return regression.inverse_root @ regression.spanned(basis)
+    return regression.frames.whitener @ regression.spanned(basis)
 
 
 def _contrasts(
