@@ -9,6 +9,7 @@ from sdrformula.inference.suggest import evident_dimension
 from sdrformula.report import style
 from sdrformula.report.plot_pairs import plot_pairs
 from sdrformula.report.plot_response import plot_response
+from sdrformula.report.prediction import full_basis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +44,7 @@ def plot(
     if kind == "loadings":
         return res.bootstrap(d, **options).plot(ax)
     draw = plot_pairs if kind == "pairs" else plot_response
-    return draw(res.fit, res.model.data, res._basis(d), ax, **options)
+    return draw(res.fit, res.model.data, full_basis(res, d), ax, **options)
 
 
 def _scree(res: "SDRResults", most: int, ax: "Axes | None") -> "Figure":

@@ -1,4 +1,6 @@
+import gc
 import pickle
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -91,6 +93,18 @@ def test_labels_from_arrays_and_other_frames():
         assert sdr(f"cls ~ {X}", data).predict(TEST).tolist() == expected
     res = SDR(train.cls.tolist(), train[list("abcd")].to_numpy()).fit()
     assert res.predict(TEST[list("abcd")].to_numpy()).tolist() == expected
+
+
+def test_a_smoother_is_learnt_once_and_goes_with_its_result(monkeypatch):
+    x = np.random.default_rng(0).normal(size=(100, 3))
+    res = SDR(x[:, 0] ** 3, x).fit()
+    first = res.predict(d=1)
+    monkeypatch.setattr("sdrformula.inference.predictor.fit_smoother", None)
+    assert res.predict(d=1).equals(first)
+    estimate = weakref.ref(res.fit.estimate)
+    del res
+    gc.collect()
+    assert estimate() is None
 
 
 def test_blocks_of_rows_give_the_same_labels(monkeypatch):
