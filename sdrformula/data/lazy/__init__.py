@@ -16,4 +16,6 @@ def as_partitions(data: object) -> Partitions | None:
     package, kind = library(data), type(data).__name__
     if package == "dask" and kind == "DataFrame":
         return DaskPartitions(data)
-    return ArrowPartitions(data) if package == "pyarrow" and kind.endswith("Dataset") else None
+    if package == "pyarrow" and kind.endswith("Dataset") and kind != "ParquetDataset":
+        return ArrowPartitions(data)
+    return None

@@ -62,7 +62,9 @@ def _from_numpy(raw: NDArray[Any], name: str) -> Column:
         raise DataError(f"{name!r} has {raw.ndim} dimensions; give a vector or a matrix.")
     if raw.dtype.kind in "fiub":
         return Column(np.asarray(raw, np.float64), "logical" if raw.dtype.kind == "b" else "number")
-    column = _from_objects(pd.Series(raw.ravel()), name)
+    column = _from_objects(
+        pd.Series(raw.ravel(), dtype=object if raw.dtype == object else None), name
+    )
     return column._replace(values=column.values.reshape(raw.shape))
 
 

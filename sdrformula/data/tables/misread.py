@@ -20,6 +20,7 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _UNNAMED = re.compile(r"Unnamed: \d+|")
+_PARQUET_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _ROW_NUMBERS = {"rownames", "row.names", "index", "level_0", "id"}
 _NO_VALUE = {"", "na", "n/a", "n.a.", "nan", "null", "#n/a", "?", ".", "-", "--"}
 
@@ -55,7 +56,11 @@ def absent_column(name: str, columns: Sequence[str], in_scope: Iterable[str] = (
 @lru_cache(maxsize=128)
 def index_like(names: frozenset[str]) -> list[str]:
     """Those of `names` that a saved index would have."""
-    return sorted(s for s in names if _UNNAMED.fullmatch(s) or s.lower() in _ROW_NUMBERS)
+    return sorted(
+        s
+        for s in names
+        if _UNNAMED.fullmatch(s) or _PARQUET_INDEX.fullmatch(s) or s.lower() in _ROW_NUMBERS
+    )
 
 
 def check_saved_index(name: str, label: str, table: Table) -> None:
@@ -66,6 +71,8 @@ def check_saved_index(name: str, label: str, table: Table) -> None:
             f"'.' takes in the column {name!r}, which had no header: a saved index or an empty "
             f"column. Read the file with index_col=0, drop or rename the column, or {remove}."
         )
+    if _PARQUET_INDEX.fullmatch(name):
+        raise DataError(f"'.' takes in {name!r}, an index that pandas or Dask saved: {remove}.")
     countable = name in table.numeric and (table.n or 0) > 2
     if countable and (np.diff(table.column(name).values) == 1).all():
         warn(f"'.' takes in {name!r}, which only numbers the rows. To omit it, {remove}.")

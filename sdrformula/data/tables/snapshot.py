@@ -88,6 +88,8 @@ def as_table(data: Any) -> Table:
     hint = {
         "ndarray": "For arrays use SDR(y, X), or the formula 'y ~ X' without data.",
         "LazyFrame": "Call .collect() on it first.",
+        "ParquetDataset": "Open the files with pyarrow.dataset.dataset() instead.",
+        "Scanner": "Pass the dataset itself, after its .filter() if you like.",
         "str": "Read the file first, for example with pandas.read_csv.",
     }.get(type(data).__name__, "For large data, pass a Dask frame or a pyarrow dataset.")
     raise DataError(

@@ -114,7 +114,8 @@ class Table:
 
     def as_matrix(self, name: str) -> Column:
         """The whole table, which the formula calls `name`, as one numeric matrix."""
-        if self.numeric.issuperset(self.names) and (whole := self.view(self.names)) is not None:
+        numeric = self.names and self.numeric.issuperset(self.names)
+        if numeric and (whole := self.view(self.names)) is not None:
             return Column(whole, names=self.names)
         columns = list(map(self.column, self.names))
         for label, column in zip(self.names, columns, strict=True):

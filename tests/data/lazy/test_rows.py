@@ -1,71 +1,22 @@
 """Dask frames and pyarrow datasets must give the rows that the same data give in memory."""
 
-import os
 import pickle
 import re
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
+import pyarrow.parquet as pq
 import pytest
-from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
-from sdrformula.core.batch import concatenate
 from sdrformula.data import from_formula
 from sdrformula.data.lazy import partitions, prepare
 from sdrformula.errors import DataError, TooLargeError, UnsupportedError
+from tests.data.lazy.helpers import SCOPE, N, assert_same, gather, in_arrow, in_dask, split, write
 
-N = 400
-
-
-@pytest.fixture(scope="module")
-def frame():
-    rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.normal(size=(N, 3)), columns=["a", "b", "c.d"], index=np.arange(N) + 7)
-    data["y"] = data.a + data.b**2 + 0.2 * rng.normal(size=N)
-    data["g"] = [*rng.choice(["u", "v"], N - 30), *["late"] * 30]
-    data["k"] = [*rng.choice([2, 10], N - 30), *rng.choice([1, 2], 30)]
-    data["w"] = rng.integers(0, 4, N).astype(float)
-    data["gap"] = np.where((np.arange(N) < 60) | (rng.random(N) < 0.1), np.nan, rng.random(N))
-    return data
-
-
-def split(data, ends=(50, 50, 51, 200, 370)):
-    return [data.iloc[start:end] for start, end in zip((0, *ends), (*ends, None), strict=True)]
-
-
-def in_dask(data):
-    return dd.from_map(lambda part: part, split(data), meta=data[:0])
-
-
-def in_arrow(data):
-    return ds.dataset(
-        [pa.Table.from_pandas(p, preserve_index=False) for p in split(data) if len(p)]
-    )
-
-
-def write(data, folder):
-    for i, part in enumerate(split(data, (100, 200, 370))):
-        part.to_parquet(folder / f"{i}.parquet", index=False)
-    return folder
-
-
-def gather(source):
-    return concatenate(source.reduce(lambda batch: [batch]))
-
-
-def assert_same(found, expected):
-    for ours, theirs in zip(found, expected, strict=True):
-        assert (ours is None) == (theirs is None)
-        if ours is not None:
-            assert_allclose(ours, theirs, rtol=1e-12, atol=1e-14)
-
-
-SCOPE = {"cube": lambda x: x**3, "power": 2, "centred": lambda x: x - x.mean()}
 REQUESTS = [
     ("y ~ . - gap", {}),
     ("g ~ a + gap + I(b > 0)", {"missing": "drop", "weights": "w", "labels": "k"}),
@@ -134,9 +85,10 @@ def test_only_the_columns_in_use_are_read(frame):
         reads.append(columns)
         return part[columns]
 
-    source = from_formula("y ~ a + g", dd.from_map(read, split(frame), meta=frame[:0]), {}).source
-    gather(source)
-    assert reads == [["y", "g"]] * 6 + [["a", "y", "g"]] * (1 + 6)
+    dataset = from_formula("y ~ a + g", dd.from_map(read, split(frame), meta=frame[:0]), {})
+    gather(dataset.source)
+    gather(dataset.keep([0]).source)
+    assert reads == [["y", "g"]] * 6 + [["a", "y", "g"]] * (1 + 6) + [["a", "y"]] * 6
 
 
 @pytest.mark.parametrize("lazy", [in_dask, in_arrow])
@@ -181,30 +133,6 @@ def test_limits(frame, monkeypatch):
     assert from_formula(formula, in_arrow(frame), {}).source.n == N
 
 
-@pytest.mark.parametrize("read", [dd.read_parquet, ds.dataset])
-def test_files_that_break_or_change_give_an_error(frame, tmp_path, read):
-    data = read(write(frame, tmp_path))
-    source = from_formula("y ~ a", data, {}).source
-    frame[200:370].assign(y=0.0).to_parquet(tmp_path / "2.parquet", index=False)
-    with pytest.raises(DataError, match=r"when read again|cannot be read"):
-        gather(source)
-    (tmp_path / "2.parquet").write_bytes(b"not parquet")
-    with pytest.raises(DataError, match="cannot be read"):
-        from_formula("y ~ a", data, {})
-
-
-def test_reordered_rows_are_never_paired_with_the_wrong_outcomes(frame):
-    rng = np.random.default_rng(0)
-    lazy = dd.from_map(lambda _: frame.sample(frac=1, random_state=rng), [0], meta=frame[:0])
-    source = from_formula("k ~ I(2 * k) + a", lazy, {}).source
-    own = source.outcomes()
-    found = gather(source.with_outcomes(own._replace(labels=3 * own.y[:, 0].astype(int))))
-    assert_array_equal(found.y, own.y)
-    assert_array_equal(2 * found.labels, 3 * found.x[:, 0])
-    with pytest.raises(DataError, match="persist"):
-        gather(source.with_outcomes(own._replace(labels=np.arange(N))))
-
-
 @pytest.mark.parametrize("lazy", [in_dask, in_arrow])
 def test_progress_shows_only_on_long_passes(frame, lazy, capsys, monkeypatch):
     from_formula("y ~ a", lazy(frame), {})
@@ -214,35 +142,34 @@ def test_progress_shows_only_on_long_passes(frame, lazy, capsys, monkeypatch):
     assert "Reading data" in capsys.readouterr().err
 
 
-def test_on_a_cluster_that_loses_a_worker(frame, tmp_path):
-    (tmp_path / "data").mkdir()
-    files, fuse = write(frame, tmp_path / "data"), tmp_path / "fuse"
-    request = {"formula": "y ~ a + cube(b) + g", "scope": SCOPE, "weights": "w"}
+@pytest.mark.parametrize("read", [dd.read_parquet, ds.dataset])
+@pytest.mark.parametrize("term", ["gap", "g", "ranked", "I(day > '1970-01-03')"])
+def test_a_partition_with_nothing_but_nulls_in_a_column(frame, tmp_path, read, term):
+    frame = frame.assign(day=pd.to_datetime(frame.k, unit="D"), gap=frame.a)
+    frame["g"] = pd.Categorical(frame.g, ["v", "late", "u"])
+    frame["ranked"] = frame.g.cat.as_ordered()
+    frame.iloc[:100, frame.columns.get_indexer(["gap", "g", "ranked", "day"])] = None
+    whole, lazy = (
+        from_formula(f"y ~ {term}", data, {}, missing="drop").source
+        for data in (frame, read(write(frame, tmp_path)))
+    )
+    assert lazy.schema == whole.schema
+    assert_same(gather(lazy), whole.rows(""))
 
-    def rows_or_die(batch):
-        try:
-            fuse.unlink()
-        except FileNotFoundError:
-            return [batch]
-        os._exit(1)  # this worker process, which the cluster below started
 
-    with (
-        dask.config.set({"temporary-directory": str(tmp_path)}),
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        Client(cluster),
-    ):
-        data = dd.read_parquet(files)
-        source = from_formula(data=data, **request).source
-        fuse.touch()
-        found = concatenate(source.reduce(rows_or_die))
-        assert not fuse.exists()
-        assert_same(found, from_formula(data=frame, **request).source.rows(""))
-        (files / "1.parquet").write_bytes(b"not parquet")
-        with pytest.raises(DataError, match="cannot be read"):
-            gather(source)
+def test_a_numeric_column_that_one_partition_holds_as_objects(frame):
+    def spoil(part):
+        return part.astype({"gap": object}) if part.gap.isna().all() else part
+
+    lazy = dd.from_map(spoil, split(frame), meta=frame[:0], enforce_metadata=False)
+    found, expected = (from_formula("y ~ gap", d, {}, missing="drop") for d in (lazy, frame))
+    assert_same(gather(found.source), expected.source.rows(""))
+
+
+def test_a_filtered_dataset_in_hive_folders(frame, tmp_path):
+    frame.to_parquet(tmp_path, partition_cols=["g", "k"], index=False)
+    data = ds.dataset(tmp_path, partitioning="hive").filter(ds.field("b") > 0)
+    found, expected = (from_formula("y ~ a + g", d, {}, group="k") for d in (data, data.to_table()))
+    assert_same(gather(found.source), expected.source.rows(""))
+    with pytest.raises(DataError, match=r"pyarrow\.dataset\.dataset"):
+        from_formula("y ~ a", pq.ParquetDataset(tmp_path), {})
