@@ -1,6 +1,6 @@
 """How often `pvalue` rejects a true dimension at the 5% level, and how often a false one.
 
-Usage: python -m benchmarks.level [level | further | power | dr] [runs] [part of a label ...]
+Usage: python -m benchmarks.level [level | further | few | power | dr] [runs] [part of a label ...]
 """
 
 import sys
@@ -140,6 +140,10 @@ def main(part="level", runs="1000", *only):
     elif part == "further":
         designs = {"d = 2, p = 5": (1004, 5, [1, 1], 2), "d = 1, p = 2": (1004, 2, [1], 1)}
         table([case for case in cases if case.second], designs, int(runs))
+    elif part == "few":
+        sizes = [(d, n, p) for n, p in [(40, 8), (100, 20)] for d in (0, 1)]
+        designs = {f"d = {d}, {n} × {p}": (n, p, [1] * d, d) for d, n, p in sizes}
+        table([case for case in cases if case.method != "phdq"], designs, int(runs))
     else:
         designs = {
             "n = 400, p = 5": (400, 5, [1, None], 1),

@@ -15,7 +15,7 @@ import numpy as np
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import tiles
 from sdrformula.core.cells import times
-from sdrformula.core.fit import Fit
+from sdrformula.core.fit import Fit, Method
 from sdrformula.core.hermite import Hermite, Traceless, squared_norms
 from sdrformula.core.hypothesis import Test
 from sdrformula.core.partial import GroupFrames, by_group, within_groups
@@ -51,6 +51,8 @@ class Evidence(NamedTuple):
         The features grow with |U|, as powers of y do, so rows with a long U count for less.
     hessian : (p, p) or None
         E[F zz′], if the method asks U to hold its image of U. F·U then joins F at order 1.
+    refit
+        The method with fewer slices, for a second opinion on a fit whose slices are thin.
     """
 
     source: Source
@@ -63,14 +65,15 @@ class Evidence(NamedTuple):
     damp: bool = False
     hessian: Matrix | None = None
     frames: GroupFrames | None = None
+    refit: Method | None = None
 
 
 def dimension_tests(fit: Fit, evidence: Evidence, count: int) -> list[Test]:
     """For m = 0, …, count − 1, test that the fit's first m directions suffice.
 
-    A few long rows can turn a kernel's directions, and the test then rejects a true dimension.
-    So the method is refitted to rows pulled in towards the sphere, and the larger p-value stands:
-    it takes only one set of m directions to suffice.
+    A few long rows, or thin slices, can turn a kernel's directions, and the test then rejects a
+    true dimension. So the method is refitted to rows pulled in towards the sphere, and the larger
+    p-value stands: it takes only one set of m directions to suffice.
     """
 
     def pvalues(vectors: Matrix, nulls: Sequence[int]) -> list[float]:
@@ -84,23 +87,35 @@ def dimension_tests(fit: Fit, evidence: Evidence, count: int) -> list[Test]:
         for m, pvalue in zip(doubtful, pvalues(robust, doubtful), strict=True):
             caveat = None
             if shown[m] < 0.01 and pvalue > 0.05:
-                caveat = (
-                    f"Dimension {m} passes only with directions refitted to damp the outlying "
-                    "rows; those shown are less accurate. See diagnose() and elliptical_weights()."
-                )
+                caveat = _caveat(m, evidence.refit)
             tests[m] = Test(nan, nan, max(shown[m], pvalue), caveat=caveat)
     return tests
 
 
-def coordinate_tests(evidence: Evidence, contrasts: Sequence[Matrix]) -> list[Test]:
-    """For each contrast C, test that no direction β has C′β ≠ 0."""
-    evidence = evidence._replace(cross=None)
+def coordinate_tests(
+    evidence: Evidence, contrasts: Sequence[Matrix], d: int | None = None
+) -> list[Test]:
+    """For each contrast C, test that no direction β has C′β ≠ 0.
+
+    With `d`, only the d combinations of F that U explains best are tested.
+    """
+    evidence = evidence._replace(cross=None) if d is None else evidence
     height = max(1, STACKED_VALUES // (evidence.source.n * evidence.scale.p))
     runs = (list(run) for _, run in groupby(contrasts, np.shape))
     stacks = (np.array(run[i]) for run in runs for i in tiles(len(run), height))
-    splits = [_Split(evidence, *evidence.scale.split(stack)) for stack in stacks]
+    splits = [_Split(evidence, *evidence.scale.split(stack), d) for stack in stacks]
     pvalues = np.concatenate(_pvalues(evidence, [split.coordinate_blocks for split in splits]))
     return [Test(nan, nan, pvalue) for pvalue in pvalues.tolist()]
+
+
+def _caveat(m: int, refit: Method | None) -> str:
+    how, remedy = "to damp the outlying rows", "See diagnose() and elliptical_weights()."
+    if refit is not None:
+        how, remedy = "on fewer slices", f"Try nslices={refit.options()['nslices']}."
+    return (
+        f"Dimension {m} passes only with directions refitted {how}; those shown are less "
+        f"accurate. {remedy}"
+    )
 
 
 def _standardiser(evidence: Evidence) -> Callable[[Batch], Matrix]:
@@ -118,7 +133,11 @@ def _robust_vectors(fit: Fit, evidence: Evidence, count: int) -> Matrix | None:
         return z / np.sqrt(p / 2 + squared_norms(z))[:, None]
 
     try:
-        basis = fit.method.fit(MappedSource(fit.source, pull_in, p), count).basis(count - 1)
+        basis = (
+            (evidence.refit or fit.method)
+            .fit(MappedSource(fit.source, pull_in, p), count)
+            .basis(count - 1)
+        )
     except DataError:  # the first opinion then stands
         return None
     return complete(np.linalg.qr(basis).Q)
@@ -140,7 +159,9 @@ class _Split:
     Its methods take standardised rows, whose `y` is the features F.
     """
 
-    def __init__(self, evidence: Evidence, inside: Matrix, outside: Matrix) -> None:
+    def __init__(
+        self, evidence: Evidence, inside: Matrix, outside: Matrix, d: int | None = None
+    ) -> None:
         self.orders, self.detrend, self.mixed = evidence.orders, evidence.detrend, evidence.mixed
         self.damp, self.iterated = evidence.damp, evidence.hessian is not None
         self.u_map, self.w_map = inside[..., None, :, :], outside[..., None, :, :]
@@ -151,7 +172,10 @@ class _Split:
         if (cross := evidence.cross) is not None:
             if evidence.hessian is not None:
                 cross = np.vstack([cross, inside.T @ evidence.hessian])
-            self.reduction = np.linalg.svd(cross @ inside).U[:, inside.shape[1] :]
+            combinations = np.linalg.svd(cross @ inside).U
+            self.reduction = (
+                combinations[:, inside.shape[1] :] if d is None else combinations[..., :d]
+            )
 
     def dimension_blocks(self, rows: Batch) -> list[Block]:
         z, f, _, group, _ = rows
@@ -179,6 +203,7 @@ class _Split:
         z, f, _, group, _ = rows
         u, w = by_group(z, group, self.u_map), by_group(z, group, self.w_map)
         controls, top = self._controls([u, *_radial(u)], group), self.orders[-1]
+        f = f if self.reduction is None else times(f, self.reduction)
         return [
             Block(_mixed(f, u, power), controls, _probes(w, range(1, top - power + 1)))
             for power in range(min(top, 3) if self.mixed and u.shape[-1] else 1)

@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.cumulants import SliceMoments
-from sdrformula.core.fit import Fit
+from sdrformula.core.fit import Fit, Method
 from sdrformula.core.hypothesis import Test
 from sdrformula.core.partial import GroupFrames, group_frames
 from sdrformula.core.scale import Spans
@@ -43,13 +43,13 @@ class InverseCumulant(SlicedMethod):
         return m.square(self.order)
 
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
-        tests = blocks.dimension_tests(fit, self._evidence(fit), count)
+        tests = blocks.dimension_tests(fit, slice_evidence(fit, self.tested_orders), count)
         spans = Spans.trailing(spectrum(fit).vectors, count)
         return self.with_statistics(fit, tests, spans, of_dimension=True)
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         check_marginal(self, d)
-        tests = blocks.coordinate_tests(self._evidence(fit), contrasts)
+        tests = blocks.coordinate_tests(slice_evidence(fit, self.tested_orders), contrasts)
         spans = spectrum(fit).scale.spans(contrasts)
         return self.with_statistics(fit, tests, spans, of_dimension=False)
 
@@ -57,7 +57,7 @@ class InverseCumulant(SlicedMethod):
         self, fit: Fit, tests: list[Test], spans: Spans, *, of_dimension: bool
     ) -> list[Test]:
         """Give each test the normal-theory statistic within its span."""
-        slices, frames, bases = fit.estimate.slices, self._frames(fit), spans.bases()
+        slices, frames, bases = fit.estimate.slices, _frames(fit), spans.bases()
         assert slices is not None
         if frames is not None:  # whiten within each group
             bases = [np.linalg.qr(frames.whitener @ basis).Q[slices.group] for basis in bases]
@@ -74,34 +74,53 @@ class InverseCumulant(SlicedMethod):
             for test, norm, basis in zip(tests, norms, bases, strict=True)
         ]
 
-    def _frames(self, fit: Fit) -> GroupFrames | None:
-        scale = spectrum(fit).scale
-        return None if scale.groups is None else group_frames(scale, getattr(self, "pool", False))
 
-    def _evidence(self, fit: Fit) -> Evidence:
-        m = _moments(fit)
-        table = _contrasts(fit, m.share)
-        return Evidence(
-            sliced_source(fit),
-            spectrum(fit).scale,
-            _SliceFeatures(table),
-            self.tested_orders,
-            cross=(table * m.share) @ m.cumulant(1),
-            frames=self._frames(fit),
-        )
+def slice_evidence(fit: Fit, orders: tuple[int, ...], *, smooth: bool = True) -> Evidence:
+    """Look for dependence at these orders on the slices: `smooth` contrasts, or indicators."""
+    m = _moments(fit)
+    table = _cosines(fit, m.share) if smooth and _ordered(fit) else np.diag(1 / np.sqrt(m.share))
+    return Evidence(
+        sliced_source(fit),
+        spectrum(fit).scale,
+        _SliceFeatures(table),
+        orders,
+        cross=(table * m.share) @ m.cumulant(1),
+        frames=_frames(fit),
+        refit=_with_thick_slices(fit) if orders != (1,) else None,
+    )
 
 
-def _contrasts(fit: Fit, share: Vector) -> Matrix:
+def _frames(fit: Fit) -> GroupFrames | None:
+    scale = spectrum(fit).scale
+    return None if scale.groups is None else group_frames(scale, getattr(fit.method, "pool", False))
+
+
+def _ordered(fit: Fit) -> bool:
+    """Whether the slices run along one response that has an order."""
+    first, *others = fit.source.schema.responses
+    return not others and (first.ordered or not first.levels) and fit.source.head().labels is None
+
+
+def _with_thick_slices(fit: Fit) -> Method | None:
+    """The method with fewer slices, if its own are too thin to estimate a covariance well."""
+    slices, method = fit.estimate.slices, fit.method
+    assert slices is not None
+    assert isinstance(method, SlicedMethod)
+    groups = slices.count - slices.contrasts
+    most = max(3, fit.source.n // (4 * groups * fit.estimate.scale.p))
+    if slices.count <= most * groups or not _ordered(fit) or fit.source.schema.responses[0].levels:
+        return None
+    return replace(method, nslices=most, slicing="even")
+
+
+def _cosines(fit: Fit, share: Vector) -> Matrix:
     """The features of each slice, (K, h).
 
     Slices of one ordered response differ smoothly, so slow cosines across them gain much power
     over their indicators, and a tiny last slice cannot dominate.
     """
-    responses, slices = fit.source.schema.responses, fit.estimate.slices
+    slices = fit.estimate.slices
     assert slices is not None
-    unordered = len(responses) > 1 or (responses[0].levels and not responses[0].ordered)
-    if unordered or fit.source.head().labels is not None:
-        return np.diag(1 / np.sqrt(share))
     group = np.zeros(slices.count, dtype=int) if slices.group is None else slices.group
     tables = []
     for within in np.split(share, np.flatnonzero(np.diff(group)) + 1):
