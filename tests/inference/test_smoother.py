@@ -64,6 +64,15 @@ def test_probabilities_are_close_to_the_truth_and_an_absent_class_has_none():
     np.testing.assert_allclose(found.sum(axis=1), 1)
 
 
+def test_each_of_many_groups_has_its_own_curve():
+    rng = np.random.default_rng(0)
+    u, group = rng.uniform(-2, 2, (4000, 1)), np.arange(4000) % 80
+    truth = rng.normal(size=(80, 1))[group] * np.sin(2 * u)
+    rows = Batch(u, truth + 0.3 * rng.normal(size=u.shape), group=group)
+    smoother = fit_smoother(rows, NUMBER._replace(groups=tuple(map(str, range(80)))))
+    assert np.std(smoother(u, group)[0] - truth) < 0.15
+
+
 def test_thinning_keeps_a_rare_class_and_every_class_its_weight():
     rng = np.random.default_rng(3)
     y = np.repeat([0.0, 1.0, 2.0], [30_000, 10_000, 7])
