@@ -52,9 +52,11 @@ def normalized_formula(data: Dataset, how: str) -> str:
 
 def class_labels(data: Dataset, response: Response) -> "pd.Index[Any]":
     """The user's own value for each level of a class response, in the type that it came in."""
+    model, node = data.model, data.model.request.formula.response
+    assert node is not None
     assert response.levels is not None
-    model, levels = data.model, list(response.levels)
-    for name in names_in(model.request.formula.response or Call("c", ())):
+    levels = list(response.levels)
+    for name in names_in(node):
         raw = model.table.raw(name) if name in model.table else model.memory.variables.get(name, 0)
         if np.ndim(raw) != 1 or name not in response.name:
             continue
@@ -84,7 +86,9 @@ def group_codes(data: Dataset, new: Any, n: int) -> Codes:
     for name in needed:
         if name not in table:
             raise DataError(f"The new data need the column {name!r}, which says each row's group.")
-    groups = cross(map(Evaluator(table, memory, None).variable, nodes))
+    evaluator = Evaluator(table, memory, None)
+    evaluator.n = n  # which a dict may not agree on
+    groups = cross(map(evaluator.variable, nodes))
     if (unknown := groups.unknown(data.source.schema.groups)) is not None:
         raise DataError(f"The group {unknown!r} was not in the fit.")
     return groups.recode(data.source.schema.groups, "factor").codes()

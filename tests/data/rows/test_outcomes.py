@@ -58,6 +58,8 @@ def test_groups_of_new_rows(df):
     assert group_codes(dataset, new, 4).tolist() == [*rows(dataset).group[:3], -1]
     with pytest.raises(DataError, match="'u:2' was not in the fit"):
         group_codes(dataset, new.assign(h=2), 4)
+    with pytest.raises(DataError, match="g has 1 value"):
+        group_codes(dataset, new.to_dict("list") | {"g": ["u"]}, 4)
     for group in (df.g, df[["g", "h"]]):
         with pytest.raises(DataError, match="group= was an array"):
             group_codes(make(df, "y ~ b", group=group), df, 30)
