@@ -23,10 +23,6 @@ from sdrformula.data.tables.table import Table
 
 
 class DaskPartitions(Partitions):
-    # Dask's workers return each temporary to the system. NumPy gets large ones as huge pages,
-    # which makes blocks of 8 MB quicker there than blocks that fit the cache.
-    block_values = 2**20
-
     def __init__(self, frame: Any) -> None:
         self.frame = frame.copy()
 

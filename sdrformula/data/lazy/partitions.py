@@ -23,8 +23,6 @@ PROGRESS_AFTER_SECONDS = 3.0
 class Partitions(ABC):
     """Tables that come in the same order each time, whichever columns are read."""
 
-    block_values = 0  # the fewest values that a block of rows should have
-
     @abstractmethod
     def header(self) -> Table:
         """The columns, with no rows."""

@@ -76,7 +76,6 @@ class PartitionSource:
             Note(first, {k: v[span] if np.ndim(v) else v for k, v in differences.items()})
             for first, span in zip(self.stamps, self._spans(), strict=True)
         ]
-        min_rows = max(min_rows, self.data.block_values // len(self.schema.columns))
         return self._run(partial(reduce_blocks, f=f, min_rows=min_rows), notes)
 
     def head(self) -> Batch:
