@@ -7,6 +7,7 @@ names one to keep them in or to reuse.
 """
 
 import argparse
+import multiprocessing
 import tempfile
 import time
 from pathlib import Path
@@ -21,7 +22,6 @@ from dask.distributed import Client, LocalCluster
 from sdrformula import sdr, subspace_distance
 
 P = 20
-READERS = ["dask", "pyarrow"]
 ROWS_PER_FILE = 250_000
 
 
@@ -37,12 +37,17 @@ def write(folder, rows):
 
 
 def timed(job):
-    start = time.perf_counter()
-    return job(), time.perf_counter() - start
+    """The result, and the better of two times: the first run also fills the page cache."""
+    times = []
+    for _ in range(2):
+        result = None  # so that two fits are never in memory at once
+        start = time.perf_counter()
+        result = job()
+        times.append(time.perf_counter() - start)
+    return result, min(times)
 
 
 def compare(name, data, read):
-    read()  # so that the timed read and the fit find the page cache in the same state
     _, reading = timed(read)
     result, fitting = timed(lambda: sdr("y ~ .", data, method="save"))
     distance = subspace_distance(result.basis(2), np.eye(P)[:, :2])
@@ -65,8 +70,9 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
-def with_dask(folder, scratch):
+def with_dask(folder):
     with (
+        tempfile.TemporaryDirectory() as scratch,
         dask.config.set({"temporary-directory": scratch}),
         LocalCluster(
             n_workers=2,
@@ -87,6 +93,10 @@ def with_dask(folder, scratch):
 def with_pyarrow(folder):
     dataset = ds.dataset(folder)
     compare("pyarrow.dataset", dataset, lambda: sum(map(len, dataset.to_batches())))
+    print(f"peak memory: {peak_megabytes()} MB")
+
+
+READERS = {"dask": with_dask, "pyarrow": with_pyarrow}
 
 
 def main():
@@ -100,11 +110,13 @@ def main():
         folder.mkdir(parents=True, exist_ok=True)
         write(folder, args.rows)
         size = sum(path.stat().st_size for path in folder.glob("*.parquet"))
-        print(f"{size / 1e9:.1f} GB of Parquet")
-        if "dask" in args.readers:
-            with_dask(folder, scratch)
-        if "pyarrow" in args.readers:
-            with_pyarrow(folder)
+        print(f"{size / 1e9:.1f} GB of Parquet", flush=True)
+        for name in args.readers:  # each in a new process, which has a peak memory of its own
+            run = multiprocessing.get_context("spawn").Process(target=READERS[name], args=(folder,))
+            run.start()
+            run.join()
+            if run.exitcode:
+                raise SystemExit(run.exitcode)
 
 
 if __name__ == "__main__":
