@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.simulate import LAWS, print_header, print_row, rejection_rate
-from sdrformula import SDR, SDRWarning
+from sdrformula import SDR, DataError, SDRWarning
 
 
 def additive(g, noise=0.25):
@@ -83,7 +83,10 @@ def rate(case, law, n, p, shares, null, runs):
         fit = SDR(y, x, case.method, numdir=null + 1, **case.options).fit()
         return fit.dimension_test()["pvalue"][null]
 
-    return f"{rejection_rate(pvalue, runs, case.label, law, n, p, shares):.1f}"
+    try:
+        return f"{rejection_rate(pvalue, runs, case.label, law, n, p, shares):.1f}"
+    except DataError:  # too few rows for the method
+        return "-"
 
 
 def positives_rate(n, d, runs):
@@ -143,7 +146,7 @@ def main(part="level", runs="1000", *only):
     elif part == "few":
         sizes = [(d, n, p) for n, p in [(40, 8), (100, 20)] for d in (0, 1)]
         designs = {f"d = {d}, {n} × {p}": (n, p, [1] * d, d) for d, n, p in sizes}
-        table([case for case in cases if case.method != "phdq"], designs, int(runs))
+        table(cases, designs, int(runs))
     else:
         designs = {
             "n = 400, p = 5": (400, 5, [1, None], 1),

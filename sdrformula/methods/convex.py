@@ -17,9 +17,9 @@ from sdrformula.core.source import Source
 from sdrformula.core.standardize import standardize
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError, SDRError, warn
-from sdrformula.methods import blocks
+from sdrformula.methods import fliptests
 from sdrformula.methods.base import KernelMethod, Measured
-from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.evidence import Evidence
 from sdrformula.methods.fitted import check_marginal, spectrum
 
 
@@ -129,7 +129,7 @@ class Convex(KernelMethod):
         tests = [_normal_test(m, vectors[:, :0], vectors[:, j:]) for j in range(count)]
         if m.value is None:
             return tests
-        flips = blocks.dimension_tests(fit, _evidence(fit), count)
+        flips = fliptests.dimension_tests(fit, _evidence(fit), count)
         return list(map(_with_statistic, flips, tests))
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
@@ -138,7 +138,7 @@ class Convex(KernelMethod):
         tests = [_normal_test(m, *spectrum(fit).scale.split(contrast)) for contrast in contrasts]
         if m.value is None:
             return tests
-        flips = blocks.coordinate_tests(_evidence(fit)._replace(mixed=True), contrasts)
+        flips = fliptests.coordinate_tests(_evidence(fit)._replace(mixed=True), contrasts)
         return list(map(_with_statistic, flips, tests))
 
 

@@ -9,8 +9,8 @@ from sdrformula.core.hypothesis import Test
 from sdrformula.core.source import Source
 from sdrformula.core.types import Matrix
 from sdrformula.errors import DataError
-from sdrformula.methods import blocks, responses
-from sdrformula.methods.blocks import Evidence
+from sdrformula.methods import fliptests, responses
+from sdrformula.methods.evidence import Evidence, Refit
 from sdrformula.methods.fitted import spectrum
 from sdrformula.methods.stein import Stein, SteinMoments, stein_moments
 
@@ -46,7 +46,21 @@ class IHT(Stein):
         """U suffices if it holds b and HU: if y and y·U are uncorrelated with the rest of z."""
         estimate, m = spectrum(fit), stein_moments(fit)
         source, scale, y, _ = m.sums
-        evidence = Evidence(source, scale, y, (1,), m.cross, hessian=m.sums.tensors(2)[0])
-        tests = blocks.dimension_tests(fit, evidence, count)
+        refit = Refit(_Krylov(), "from the lowest powers of the Hessian", 'Try "directional".')
+        hessian = m.sums.tensors(2)[0]
+        evidence = Evidence(source, scale, y, (1,), m.cross, hessian=hessian, refit=refit)
+        tests = fliptests.dimension_tests(fit, evidence, count)
         tails = source.n * np.cumsum(estimate.strength[::-1])[::-1]
         return [replace(test, statistic=float(tails[j])) for j, test in enumerate(tests)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Krylov(IHT):
+    """Takes b, Hb, … in that order. The first d span the same space, without H's noisy powers."""
+
+    def kernel(self, m: SteinMoments) -> Matrix:
+        hessian, basis = m.sums.tensors(2)[0], np.linalg.qr(m.cross.T).Q
+        for _ in range(min(len(hessian), 20) - 1):  # more directions than anyone tests
+            basis = np.linalg.qr(np.hstack([basis, hessian @ basis[:, -1:]])).Q
+        kernel: Matrix = (basis / np.arange(1, basis.shape[1] + 1)) @ basis.T
+        return kernel

@@ -10,15 +10,15 @@ from scipy.linalg import block_diag
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.cumulants import SliceMoments
-from sdrformula.core.fit import Fit, Method
+from sdrformula.core.fit import Fit
 from sdrformula.core.hypothesis import Test
 from sdrformula.core.partial import GroupFrames, group_frames
 from sdrformula.core.scale import Spans
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.methods import blocks
+from sdrformula.methods import fliptests
 from sdrformula.methods.base import SlicedMethod
-from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.evidence import Evidence, Refit
 from sdrformula.methods.fitted import check_marginal, sliced_source, spectrum
 
 
@@ -43,13 +43,13 @@ class InverseCumulant(SlicedMethod):
         return m.square(self.order)
 
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
-        tests = blocks.dimension_tests(fit, slice_evidence(fit, self.tested_orders), count)
+        tests = fliptests.dimension_tests(fit, slice_evidence(fit, self.tested_orders), count)
         spans = Spans.trailing(spectrum(fit).vectors, count)
         return self.with_statistics(fit, tests, spans, of_dimension=True)
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         check_marginal(self, d)
-        tests = blocks.coordinate_tests(slice_evidence(fit, self.tested_orders), contrasts)
+        tests = fliptests.coordinate_tests(slice_evidence(fit, self.tested_orders), contrasts)
         spans = spectrum(fit).scale.spans(contrasts)
         return self.with_statistics(fit, tests, spans, of_dimension=False)
 
@@ -75,10 +75,10 @@ class InverseCumulant(SlicedMethod):
         ]
 
 
-def slice_evidence(fit: Fit, orders: tuple[int, ...], *, smooth: bool = True) -> Evidence:
-    """Look for dependence at these orders on the slices: `smooth` contrasts, or indicators."""
+def slice_evidence(fit: Fit, orders: tuple[int, ...]) -> Evidence:
+    """Look for dependence at these orders on the slices."""
     m = _moments(fit)
-    table = _cosines(fit, m.share) if smooth and _ordered(fit) else np.diag(1 / np.sqrt(m.share))
+    table = _cosines(fit, m.share) if _ordered(fit) else np.diag(1 / np.sqrt(m.share))
     return Evidence(
         sliced_source(fit),
         spectrum(fit).scale,
@@ -86,7 +86,7 @@ def slice_evidence(fit: Fit, orders: tuple[int, ...], *, smooth: bool = True) ->
         orders,
         cross=(table * m.share) @ m.cumulant(1),
         frames=_frames(fit),
-        refit=_with_thick_slices(fit) if orders != (1,) else None,
+        refit=_with_thick_slices(fit),
     )
 
 
@@ -101,8 +101,8 @@ def _ordered(fit: Fit) -> bool:
     return not others and (first.ordered or not first.levels) and fit.source.head().labels is None
 
 
-def _with_thick_slices(fit: Fit) -> Method | None:
-    """The method with fewer slices, if its own are too thin to estimate a covariance well."""
+def _with_thick_slices(fit: Fit) -> Refit | None:
+    """The method with fewer slices, if its own are too thin to estimate the directions well."""
     slices, method = fit.estimate.slices, fit.method
     assert slices is not None
     assert isinstance(method, SlicedMethod)
@@ -110,7 +110,8 @@ def _with_thick_slices(fit: Fit) -> Method | None:
     most = max(3, fit.source.n // (4 * groups * fit.estimate.scale.p))
     if slices.count <= most * groups or not _ordered(fit) or fit.source.schema.responses[0].levels:
         return None
-    return replace(method, nslices=most, slicing="even")
+    thicker = replace(method, nslices=most, slicing="even")
+    return Refit(thicker, "on fewer slices", f"Try nslices={most}.")
 
 
 def _cosines(fit: Fit, share: Vector) -> Matrix:

@@ -12,8 +12,8 @@ from sdrformula.core.sandwich import Part, sandwich_laws
 from sdrformula.core.stein import Features, SteinSums
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.methods import blocks
-from sdrformula.methods.blocks import Evidence
+from sdrformula.methods import fliptests
+from sdrformula.methods.evidence import Evidence
 from sdrformula.methods.fitted import spectrum
 from sdrformula.methods.stein import (
     Stein,
@@ -65,7 +65,7 @@ class PHDY(Stein):
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         estimate, m, n = spectrum(fit), stein_moments(fit), fit.source.n
         variance = mean_square(self._sums(m)) * n / (n - 1)
-        tests = blocks.dimension_tests(fit, self.evidence(m), count)
+        tests = fliptests.dimension_tests(fit, self.evidence(m), count)
         for j, test in enumerate(tests):
             trailing = estimate.eigenvalues[j:]
             statistic = float(n * trailing @ trailing / (2 * variance))

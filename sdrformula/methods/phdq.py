@@ -18,9 +18,9 @@ from sdrformula.core.stein import SteinSums
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError
-from sdrformula.methods import blocks
+from sdrformula.methods import fliptests
 from sdrformula.methods.base import Measured
-from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.evidence import Evidence
 from sdrformula.methods.fitted import spectrum
 from sdrformula.methods.stein import Stein, SteinMoments, response_variance, stein_moments
 
@@ -78,7 +78,7 @@ class PHDQ(Stein):
             tests = [Test(nan, nan, float(p)) for p in special.fdtrc(df, left, statistics)]
         else:  # an F test would take the weights for inverse variances
             evidence = Evidence(source, scale, y, (2,), detrend=True)
-            tests = blocks.dimension_tests(fit, evidence, count)
+            tests = fliptests.dimension_tests(fit, evidence, count)
         rows = zip(tests, statistics, df, strict=True)
         return [replace(test, statistic=statistic, df=k) for test, statistic, k in rows]
 

@@ -1,7 +1,7 @@
 """Sliced inverse regression (Li 1991), and its tests."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import nan
 from typing import ClassVar
 
@@ -13,10 +13,12 @@ from sdrformula.core.cumulants import SliceMoments
 from sdrformula.core.fit import Fit, Support
 from sdrformula.core.hypothesis import Test
 from sdrformula.core.sandwich import Part
+from sdrformula.core.scale import Spans
 from sdrformula.core.types import Matrix
 from sdrformula.errors import SDRError
-from sdrformula.methods import blocks
+from sdrformula.methods import fliptests
 from sdrformula.methods.base import SlicedMethod
+from sdrformula.methods.fitted import spectrum
 from sdrformula.methods.inverse import slice_evidence
 from sdrformula.methods.sir_sandwich import Sandwich
 
@@ -58,19 +60,22 @@ class SIR(SlicedMethod):
 
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         theory = Sandwich(fit, self.pool, self.chi2approx)
-        left, values, right = np.linalg.svd(theory.means, full_matrices=theory.holds)
-        statistics = [fit.source.n * float(values[m:] @ values[m:]) for m in range(count)]
-        if theory.holds:
+        (holds,) = theory.holds(Spans.trailing(identity(theory.scale.p), 1))
+        values = spectrum(fit).strength
+        statistics = [
+            fit.source.n * float(values[m : fit.estimate.rank].sum()) for m in range(count)
+        ]
+        if holds:
+            left, _, right = np.linalg.svd(theory.means)
             parts = [Part(slice(m, None), slice(m, None)) for m in range(count)]
             laws = theory.laws(right.T, theory.frames.trailing(left, whiten=False), parts)
-            pvalues = self._tails(laws, statistics)
+            tests = [Test(nan, nan, pvalue) for pvalue in self._tails(laws, statistics)]
         else:
-            pvalues = [t.pvalue for t in blocks.dimension_tests(fit, _evidence(fit), count)]
-        tests = []
-        for m, (statistic, pvalue) in enumerate(zip(statistics, pvalues, strict=True)):
+            tests = fliptests.dimension_tests(fit, slice_evidence(fit, (1,)), count)
+        for m, statistic in enumerate(statistics):
             df = (theory.scale.p - m) * (theory.slices.contrasts - m)
             normal = None if theory.weighted else chi2_sf(statistic, df)
-            tests.append(Test(statistic, df, pvalue, normal))
+            tests[m] = replace(tests[m], statistic=statistic, df=df, pvalue_normal=normal)
         return tests
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
@@ -86,12 +91,15 @@ class SIR(SlicedMethod):
         statistics = [fit.source.n * norm for norm in norms]
         view = (tested, np.dstack(maps), [Part(slice(None), span) for span in spans.columns])
         general = self._tails(theory.laws(*view), statistics)
-        if not theory.holds:
-            pvalues = [t.pvalue for t in blocks.coordinate_tests(_evidence(fit), contrasts, d)]
-        elif d is None or theory.few_rows:
-            pvalues = general
-        else:  # estimating the d directions as well makes the classical law too narrow
+        pvalues = list(general)
+        if d is not None and not theory.few_rows:
+            # Estimating the d directions as well makes the classical law too narrow.
             pvalues = self._tails(theory.laws(*view, leverage=True), statistics)
+        if unsafe := [j for j, holds in enumerate(theory.holds(spans)) if not holds]:
+            evidence = slice_evidence(fit, (1,))
+            flips = fliptests.coordinate_tests(evidence, [contrasts[j] for j in unsafe], d)
+            for j, test in zip(unsafe, flips, strict=True):
+                pvalues[j] = test.pvalue
 
         if (weights := theory.restricted_weights(d)) is None:
             return [Test(s, nan, pvalue) for s, pvalue in zip(statistics, pvalues, strict=True)]
@@ -116,7 +124,3 @@ def _lost_strength(means: Matrix, outsides: list[Matrix], d: int) -> tuple[Matri
         confined = np.linalg.svd(means - outside @ (outside.T @ means), compute_uv=False)
         losses.append(float(np.sum(values[:d] ** 2 - confined[:d] ** 2)))
     return right[:d].T, losses
-
-
-def _evidence(fit: Fit) -> blocks.Evidence:
-    return slice_evidence(fit, (1,), smooth=False)

@@ -1,19 +1,25 @@
 """The large-sample laws of SIR's statistics, which need no constant covariance."""
 
+from collections.abc import Callable
+from functools import partial
 from math import sqrt
 
 import numpy as np
 
 from sdrformula.core.batch import Batch
+from sdrformula.core.cells import cell_sums
 from sdrformula.core.chisq import Approximation, Mixture
 from sdrformula.core.cumulants import SliceMoments
 from sdrformula.core.fit import Fit
-from sdrformula.core.partial import by_group, group_frames
+from sdrformula.core.partial import GroupFrames, by_group, group_frames
 from sdrformula.core.sandwich import Part, sandwich_laws
+from sdrformula.core.scale import Scale, Spans
 from sdrformula.core.types import Matrix, Tensor, Vector
 from sdrformula.methods.fitted import sliced_source, spectrum
 
 EXACT_OPERATIONS = 4e9  # past this, the sandwich's variance comes from a subsample
+LEAST_SLICE = 10  # rows, on average
+MOST_LEVERAGE = 0.12
 
 
 class Sandwich:
@@ -36,14 +42,29 @@ class Sandwich:
         member = self.group == np.arange(len(self.frames.mean))[:, None]
         self.within = member / (member @ self.moments.share)[:, None]  # (g, h)
 
-    @property
-    def holds(self) -> bool:
-        """Whether there are rows enough for the law.
+    def holds(self, spans: Spans) -> list[bool]:
+        """Whether the law can be trusted for a test within each span.
 
-        Its residuals are short by about p/n, beside a relative spread of √(2/df) in the statistic.
+        Its residuals fall short by the leverage of the rows that carry the test. In every group
+        that must be small, and small beside the statistic's relative spread, √(2/df).
         """
-        p, groups = self.scale.p, len(self.frames.mean)
-        return self.source.n >= groups * p * max(20, 2 * sqrt(p * self.slices.contrasts))
+        if self.source.n < LEAST_SLICE * self.slices.count:
+            return [False] * len(spans.columns)
+        centred, leverage = partial(_centred, self.scale, self.frames), self._leverage()
+        maps, groups = self.frames.trailing(spans.basis, whiten=False), len(self.frames.mean)
+
+        def sums(block: Batch) -> tuple[Matrix, Matrix]:
+            z = centred(block)
+            size = block.weigh(by_group(z, block.group, maps)) ** 2
+            short = size * leverage(z, block)[:, None]
+            return cell_sums(short, block.group, groups), cell_sums(size, block.group, groups)
+
+        (short, whole), verdicts = self.source.reduce(sums), []
+        for span in spans.columns:
+            worst = np.max(short[:, span].sum(axis=1) / (whole[:, span].sum(axis=1) + 1e-300))
+            df = whole[:, span].shape[1] * self.slices.contrasts / groups
+            verdicts.append(bool(worst <= min(MOST_LEVERAGE, 1 / sqrt(2 * df))))
+        return verdicts
 
     def norm(self, maps: Tensor) -> float:
         """The weighted sum of squares of the slice means, each under its group's map."""
@@ -62,20 +83,16 @@ class Sandwich:
         coupling = np.ones_like(self.within) if self.pool else self.within
         slopes = (self.means * coupling[:, None, :]) @ slice_basis
 
-        n, pool, frames = self.source.n, self.pool, self.frames
-        leverage = leverage or self.few_rows
-        scale, precision, counts = self.scale, frames.precision, n / self.within.max(axis=1)
+        centred = partial(_centred, self.scale, self.frames)
+        hat = self._leverage() if leverage or self.few_rows else None
 
         def terms(block: Batch) -> tuple[Matrix, Matrix]:
             # e is what a regression on z leaves of the slice indicators.
-            z = frames.centre(scale.z(block.x), block.group)
+            z = centred(block)
             e = own[block.labels] - by_group(z, block.group, slopes)
             e -= level[0 if block.group is None else block.group]
-            if leverage:
-                spread = np.einsum("ij,ij->i", z, by_group(z, block.group, precision))
-                size = counts[0 if block.group is None else block.group]
-                hat = block.weigh((1 / size + spread / (n if pool else size))[:, None])
-                e /= np.sqrt(np.maximum(1 - hat, 1e-6))
+            if hat is not None:
+                e /= np.sqrt(np.maximum(1 - hat(z, block), 1e-6))[:, None]
             return block.weigh(e), by_group(z, block.group, maps)
 
         return sandwich_laws(
@@ -92,3 +109,20 @@ class Sandwich:
             values = np.linalg.eigvalsh(means.T @ covariance @ means)[:0:-1]
             weights.append(1 - values[:d])
         return np.concatenate(weights)
+
+    def _leverage(self) -> Callable[[Matrix, Batch], Vector]:
+        """Each row's leverage in its group's regression on z, from its centred z."""
+        precision, counts = self.frames.precision, self.source.n / self.within.max(axis=1)
+        n = np.full_like(counts, self.source.n) if self.pool else counts
+
+        def leverage(z: Matrix, block: Batch) -> Vector:
+            k = 0 if block.group is None else block.group
+            image = z if block.group is None else by_group(z, block.group, precision)
+            hat: Vector = 1 / counts[k] + np.einsum("ij,ij->i", z, image) / n[k]
+            return hat if block.weights is None else hat * block.weights
+
+        return leverage
+
+
+def _centred(scale: Scale, frames: GroupFrames, block: Batch) -> Matrix:
+    return frames.centre(scale.z(block.x), block.group)

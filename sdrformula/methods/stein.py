@@ -21,9 +21,9 @@ from sdrformula.core.stein import SteinSums, use_pairs
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError
-from sdrformula.methods import blocks, responses
+from sdrformula.methods import fliptests, responses
 from sdrformula.methods.base import KernelMethod, Measured
-from sdrformula.methods.blocks import Evidence
+from sdrformula.methods.evidence import Evidence
 from sdrformula.methods.fitted import check_marginal, spectrum
 from sdrformula.methods.responses import Residual, Response
 
@@ -78,14 +78,14 @@ class Stein(KernelMethod):
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         m, spans = stein_moments(fit), Spans.trailing(spectrum(fit).vectors, count)
         evidence = self.evidence(m)
-        tests = blocks.dimension_tests(fit, evidence, count)
+        tests = fliptests.dimension_tests(fit, evidence, count)
         return _with_statistics(m, evidence, spans, tests)
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         check_marginal(self, d)
         m = stein_moments(fit)
         evidence = Evidence(m.sums.source, m.sums.scale, m.sums.features, self.orders, mixed=True)
-        tests = blocks.coordinate_tests(evidence, contrasts)
+        tests = fliptests.coordinate_tests(evidence, contrasts)
         return _with_statistics(m, evidence, m.sums.scale.spans(contrasts), tests)
 
 

@@ -111,3 +111,25 @@ def test_save_sees_a_shift_between_two_classes():
         return x[:, 0] > 0, x
 
     assert rejections("save", 0, 5, draw) == 5
+
+
+@pytest.mark.parametrize("method", ["sir", "save", "iht"])
+def test_level_with_five_rows_a_column(method):
+    """Left alone, SIR's sandwich rejects half the time, and noisy kernels a fifth of it."""
+
+    def draw(rng):
+        x = rng.normal(size=(100, 20))
+        return x[:, 0] ** (2 if method == "save" else 1) + 0.5 * rng.normal(size=100), x
+
+    assert rejections(method, 1, 80, draw) <= stats.binom.ppf(0.995, 80, 0.05)
+
+
+@pytest.mark.parametrize("d", [None, 1])
+def test_sir_coordinate_tests_hold_with_few_rows_and_keep_their_power(d):
+    rng, rejected = np.random.default_rng(0), np.zeros(10)
+    for _ in range(60):
+        x = rng.normal(size=(40, 10))
+        table = SDR(x[:, 0] + 0.3 * rng.normal(size=40), x).fit().drop1(d=d)
+        rejected += table["pvalue"][[f"x{j + 1}" for j in range(10)]].to_numpy() < 0.05
+    assert rejected[0] >= 45
+    assert rejected[1:].sum() <= 0.08 * 9 * 60

@@ -1,36 +1,33 @@
 """Turn a hypothesis about directions into blocks of the sign-flip test.
 
 The standardised predictors split into U, which the null allows to matter, and W, which it does not.
-Features F of the response are set against features of W, order by order, and the hypothesis gets
-the smallest of those p-values, times their number.
+Features F of the response are then set against features of W, order by order.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
-from math import nan
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from sdrformula.core.batch import Batch
-from sdrformula.core.blocks import tiles
 from sdrformula.core.cells import times
-from sdrformula.core.fit import Fit, Method
+from sdrformula.core.fit import Method
 from sdrformula.core.hermite import Hermite, Traceless, squared_norms
-from sdrformula.core.hypothesis import Test
 from sdrformula.core.partial import GroupFrames, by_group, within_groups
 from sdrformula.core.sandwich import kronecker_rows
 from sdrformula.core.scale import Scale
-from sdrformula.core.signflip import Block, Hypothesis, Probe, sign_flip
-from sdrformula.core.source import MappedSource, Source
-from sdrformula.core.spectrum import complete
+from sdrformula.core.signflip import Block, Probe
+from sdrformula.core.source import Source
 from sdrformula.core.stein import Features
-from sdrformula.core.types import Codes, Matrix, Tensor
-from sdrformula.errors import DataError
-from sdrformula.methods.fitted import spectrum
+from sdrformula.core.types import Codes, Matrix
 
-SECOND_OPINION = 0.2  # a p-value below this is checked against the directions of a robust refit
-STACKED_VALUES = 2**15  # of z, in the coordinate tests that are worked out together
+
+class Refit(NamedTuple):
+    """A method to take a second opinion from, with the words for when only that one passes."""
+
+    method: Method
+    how: str = "to damp the outlying rows"
+    remedy: str = "See diagnose() and elliptical_weights()."
 
 
 class Evidence(NamedTuple):
@@ -52,7 +49,7 @@ class Evidence(NamedTuple):
     hessian : (p, p) or None
         E[F zz′], if the method asks U to hold its image of U. F·U then joins F at order 1.
     refit
-        The method with fewer slices, for a second opinion on a fit whose slices are thin.
+        Where to get a second opinion, if the method's own kernel is too noisy to give one.
     """
 
     source: Source
@@ -65,95 +62,10 @@ class Evidence(NamedTuple):
     damp: bool = False
     hessian: Matrix | None = None
     frames: GroupFrames | None = None
-    refit: Method | None = None
+    refit: Refit | None = None
 
 
-def dimension_tests(fit: Fit, evidence: Evidence, count: int) -> list[Test]:
-    """For m = 0, …, count − 1, test that the fit's first m directions suffice.
-
-    A few long rows, or thin slices, can turn a kernel's directions, and the test then rejects a
-    true dimension. So the method is refitted to rows pulled in towards the sphere, and the larger
-    p-value stands: it takes only one set of m directions to suffice.
-    """
-
-    def pvalues(vectors: Matrix, nulls: Sequence[int]) -> list[float]:
-        splits = [_Split(evidence, vectors[:, :m], vectors[:, m:]) for m in nulls]
-        return list(map(float, _pvalues(evidence, [split.dimension_blocks for split in splits])))
-
-    shown = pvalues(spectrum(fit).vectors, range(count))
-    tests = [Test(nan, nan, pvalue) for pvalue in shown]
-    doubtful = [m for m in range(1, count) if shown[m] < SECOND_OPINION]
-    if doubtful and (robust := _robust_vectors(fit, evidence, count)) is not None:
-        for m, pvalue in zip(doubtful, pvalues(robust, doubtful), strict=True):
-            caveat = None
-            if shown[m] < 0.01 and pvalue > 0.05:
-                caveat = _caveat(m, evidence.refit)
-            tests[m] = Test(nan, nan, max(shown[m], pvalue), caveat=caveat)
-    return tests
-
-
-def coordinate_tests(
-    evidence: Evidence, contrasts: Sequence[Matrix], d: int | None = None
-) -> list[Test]:
-    """For each contrast C, test that no direction β has C′β ≠ 0.
-
-    With `d`, only the d combinations of F that U explains best are tested.
-    """
-    evidence = evidence._replace(cross=None) if d is None else evidence
-    height = max(1, STACKED_VALUES // (evidence.source.n * evidence.scale.p))
-    runs = (list(run) for _, run in groupby(contrasts, np.shape))
-    stacks = (np.array(run[i]) for run in runs for i in tiles(len(run), height))
-    splits = [_Split(evidence, *evidence.scale.split(stack), d) for stack in stacks]
-    pvalues = np.concatenate(_pvalues(evidence, [split.coordinate_blocks for split in splits]))
-    return [Test(nan, nan, pvalue) for pvalue in pvalues.tolist()]
-
-
-def _caveat(m: int, refit: Method | None) -> str:
-    how, remedy = "to damp the outlying rows", "See diagnose() and elliptical_weights()."
-    if refit is not None:
-        how, remedy = "on fewer slices", f"Try nslices={refit.options()['nslices']}."
-    return (
-        f"Dimension {m} passes only with directions refitted {how}; those shown are less "
-        f"accurate. {remedy}"
-    )
-
-
-def _standardiser(evidence: Evidence) -> Callable[[Batch], Matrix]:
-    scale, frames = evidence.scale, evidence.frames
-    if frames is None:
-        return lambda rows: scale.z(rows.x)
-    return lambda rows: frames.centre(scale.z(rows.x), rows.group)
-
-
-def _robust_vectors(fit: Fit, evidence: Evidence, count: int) -> Matrix | None:
-    p, standardise = evidence.scale.p, _standardiser(evidence)
-
-    def pull_in(rows: Batch) -> Matrix:
-        z = standardise(rows)
-        return z / np.sqrt(p / 2 + squared_norms(z))[:, None]
-
-    try:
-        basis = (
-            (evidence.refit or fit.method)
-            .fit(MappedSource(fit.source, pull_in, p), count)
-            .basis(count - 1)
-        )
-    except DataError:  # the first opinion then stands
-        return None
-    return complete(np.linalg.qr(basis).Q)
-
-
-def _pvalues(evidence: Evidence, hypotheses: list[Hypothesis]) -> list[Tensor]:
-    standardise, features = _standardiser(evidence), evidence.features
-
-    def prepare(rows: Batch) -> Batch:
-        return rows._replace(x=standardise(rows), y=features(rows))
-
-    each = sign_flip(evidence.source, prepare, hypotheses)
-    return [(len(pvalues) * pvalues).min(axis=0, initial=1.0) for pvalues in each]
-
-
-class _Split:
+class Split:
     """One division of z into U and W, each whitened within groups; or a stack of divisions.
 
     Its methods take standardised rows, whose `y` is the features F.
@@ -203,11 +115,13 @@ class _Split:
         z, f, _, group, _ = rows
         u, w = by_group(z, group, self.u_map), by_group(z, group, self.w_map)
         controls, top = self._controls([u, *_radial(u)], group), self.orders[-1]
-        f = f if self.reduction is None else times(f, self.reduction)
-        return [
+        blocks = [
             Block(_mixed(f, u, power), controls, _probes(w, range(1, top - power + 1)))
             for power in range(min(top, 3) if self.mixed and u.shape[-1] else 1)
         ]
+        if self.reduction is not None:  # all of F stays, since W may carry a direction of its own
+            blocks.append(Block(times(f, self.reduction), controls, _probes(w, [1])))
+        return blocks
 
     def _controls(self, columns: list[Matrix], group: Codes | None) -> Matrix:
         return within_groups(columns, group, self.u_map.shape[-3])
