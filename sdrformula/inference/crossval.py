@@ -35,11 +35,7 @@ def cross_validated_error(
     for d in dims:
         check_count("d", d, 0, fit.estimate.most_directions)
     fold = assign_folds(rows, folds, rng)
-    # Squares of extreme units would overflow. The scale of y changes no share.
-    units = [
-        np.abs(y).max() if r.levels is None else 1
-        for y, r in zip(rows.y.T, schema.responses, strict=True)
-    ]
+    units = np.abs(rows.y).max(axis=0)  # they cancel in the shares, and keep squares finite
     means = [_mean(y, r, rows.weights) for y, r in zip(rows.y.T, schema.responses, strict=True)]
 
     def loss(test: Batch, predicted: list[Matrix]) -> list[float]:

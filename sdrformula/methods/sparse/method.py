@@ -86,13 +86,14 @@ class SparseSIR(Method):
         slices = make_slices(rows, source.schema, self.nslices, default, "even")
         width = p + slices.count
         tall = n > 2 * width
-        values = 3 * n * width + SETS * width * (width if tall else slices.count + 12)
+        values = width * (1.5 * n + SETS * width if tall else 3 * n + SETS * (slices.count + 12))
         remedy = "Screen out some predictors first, or use a sample of the rows."
         check_memory(f"Cross-validating {n:,} rows of {p:,} columns", values, remedy)
 
         features, trend = _features(source, slices)
         order, fold = split(rows, ordered=trend is not None)
-        z, centre, spread = _standardize(rows.x.T.take(order, axis=1).T)  # by columns
+        # Without sums of products the lasso gathers columns, so those should be contiguous.
+        z, centre, spread = _standardize(rows.x[order] if tall else rows.x.T.take(order, axis=1).T)
         folds = (TallFolds if tall else Folds)(z, features[order], fold)
         found = search(folds, trend, numdir)
         slopes = complete(folds, found)
