@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sdrformula.core.fit import Fit, Method
 from sdrformula.core.slicing import Slices, make_slices
 from sdrformula.core.support import fit_method
-from sdrformula.core.types import Matrix
+from sdrformula.core.types import Matrix, Vector
 from sdrformula.data import Dataset, caller_scope, from_arrays, from_formula
 from sdrformula.errors import check_count, warn
 from sdrformula.methods import MethodSpec, method_class, option_names, resolve
@@ -215,6 +215,18 @@ class SDR:
     def exog(self) -> Matrix:
         """The design matrix on the rows used, read-only, with no intercept and nothing dropped."""
         return self.data.source.rows("model.exog").x
+
+    @property
+    def weights(self) -> Vector | None:
+        """The case weights of the rows used; None if there are none."""
+        weights = self.data.source.outcomes().weights
+        return None if weights is None else weights.copy()
+
+    @property
+    def groups(self) -> NDArray[np.str_] | None:
+        """The group of each row used, by name; None if there are none."""
+        codes = self.data.source.outcomes().group
+        return None if codes is None else np.array(self.data.source.schema.groups)[codes]
 
     @property
     def exog_names(self) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.linalg import null_space
 
+from sdrformula.core.dr_names import FIELDS
 from sdrformula.core.fit import Fit, Spectrum
 from sdrformula.core.hypothesis import Test
 from sdrformula.core.scale import Scale, project
@@ -16,14 +17,14 @@ from sdrformula.core.slicing import Slices
 from sdrformula.core.spectrum import normalize
 from sdrformula.core.types import Matrix, Seed
 from sdrformula.data import normalized_formula
-from sdrformula.errors import SDRError, UnsupportedError, check_count
+from sdrformula.errors import SDRError, UnsupportedError
 from sdrformula.inference import coordinate, stepwise
 from sdrformula.inference.bootstrap import replicate
 from sdrformula.inference.dimension import dimension_table
 from sdrformula.inference.linear import r2_ols
 from sdrformula.inference.permutation import permutation_table
+from sdrformula.inference.predictor import Predictor
 from sdrformula.inference.selection import select
-from sdrformula.inference.smoother import Smoother
 from sdrformula.inference.suggest import Suggestion, suggest_dimension
 from sdrformula.methods.sparse import SparseEstimate
 from sdrformula.report import diagnosis, plots, prediction
@@ -57,6 +58,14 @@ class SDRResults:
 
     def __repr__(self) -> str:
         return f"<SDRResults: {self.model.call()}, n = {self.nobs}>"
+
+    if not TYPE_CHECKING:  # or every misspelt name would pass for a type checker
+
+        def __getattr__(self, name: str) -> Any:
+            if hasattr(type(self), name):  # the error arose inside a property: show that one
+                return object.__getattribute__(self, name)
+            hint = f" Use {FIELDS[name]}." if name in FIELDS else ""
+            raise AttributeError(f"A result has no {name!r}.{hint}", name=name, obj=self)
 
     # The estimate
 
@@ -97,11 +106,12 @@ class SDRResults:
     @property
     def params(self) -> pd.DataFrame:
         """The directions: a row for each kept column; unit length, largest entry positive."""
-        return self.basis(self.numdir)
+        return self.basis()
 
-    def basis(self, d: int) -> pd.DataFrame:
-        """A basis of the estimated subspace of dimension `d`, laid out like `params`."""
-        basis = self._basis(d)[self.fit.estimate.scale.kept]
+    def basis(self, d: int | None = None) -> pd.DataFrame:
+        """A basis of the subspace of dimension `d` (default `numdir`), laid out like `params`."""
+        d = self.numdir if d is None else d
+        basis = self.fit.basis(d)[self.fit.estimate.scale.kept]
         return pd.DataFrame(basis, self._names, _directions(d), copy=False)
 
     @property
@@ -109,8 +119,9 @@ class SDRResults:
         """All p eigenvalues of the kernel; None for a method that has no kernel."""
         if not isinstance(estimate := self.fit.estimate, Spectrum):
             return None
-        values = estimate.eigenvalues
-        return pd.Series(values, _directions(len(values)), name="eigenvalue", copy=True)
+        values, past = estimate.eigenvalues, np.arange(estimate.scale.p) >= estimate.rank
+        values = np.where(past & (abs(values) < 1e-13 * abs(values[0])), 0, values)  # rounding
+        return pd.Series(values, _directions(len(values)), name="eigenvalue")
 
     @property
     def kernel(self) -> pd.DataFrame | None:
@@ -132,8 +143,9 @@ class SDRResults:
     def r2_ols(self) -> "pd.Series[float] | pd.DataFrame":
         """The R² of the OLS fitted values on the first 1, 2, … scores; a row for each response."""
         names = [response.name for response in self.fit.source.schema.responses]
-        table = pd.DataFrame(self._r2, names, _directions(self.numdir), copy=True)
-        return table.iloc[0].rename("r2_ols") if len(names) == 1 else table
+        if len(names) == 1:
+            return pd.Series(self._r2[0], _directions(self.numdir), name="r2_ols", copy=True)
+        return pd.DataFrame(self._r2, names, _directions(self.numdir), copy=True)
 
     def transform(self, data: Any = None, d: int | None = None) -> pd.DataFrame:
         """Scores on the first `d` directions (default `numdir`), about the training mean.
@@ -141,8 +153,9 @@ class SDRResults:
         Without `data`, of the rows used in the fit. New rows are matched by column name, keep
         their index, and score NaN where a value is missing. Lazy data give a lazy result.
         """
+        _check_rows(data)
         d = self.numdir if d is None else d
-        return self._project(self._basis(d), _directions(d), data)
+        return self._project(self.fit.basis(d), _directions(d), data)
 
     def standardized(self, data: Any = None) -> pd.DataFrame:
         """The standardised predictors Σ^(−1/2)(x − mean), for rows as in `transform`."""
@@ -177,8 +190,8 @@ class SDRResults:
         Parameters
         ----------
         hypothesis
-            A formula for the terms that stay, such as ``"~ . - x1"``; or a matrix with a row for
-            each row of `params`, whose columns span the directions that stay.
+            A formula for the terms that stay, such as ``"~ . - x1"``, or a list of them; or a
+            matrix with a row for each row of `params`, whose columns span the directions that stay.
         d
             Take the dimension as known, which gives more power ("sir" and "ire").
         """
@@ -331,7 +344,9 @@ class SDRResults:
         Rows are as in `transform`. `d` defaults to the suggested dimension, and 0 predicts the
         mean. A class response gives its labels, or with `proba` a column for each class.
         """
-        return prediction.predict(self, data, self._suggested.d if d is None else d, proba)
+        _check_rows(data)
+        basis = self.fit.basis(self._suggested.d if d is None else d)
+        return prediction.predict(self._predictor, self.model.data, data, basis, proba)
 
     def plot(
         self,
@@ -347,8 +362,9 @@ class SDRResults:
         ----------
         kind
             "response": y against each score, with a smooth. "pairs": the scores against one
-            another, coloured by `color=`, which is "group" or the name of a response. "scree": the
-            eigenvalues. "loadings": with bootstrap intervals, which take `nboot=` and `rng=`.
+            another, coloured by `color=`, which is "group", the name of a response, or a value for
+            each row. "scree": the eigenvalues. "loadings": with bootstrap intervals, which take
+            `nboot=` and `rng=`.
         d
             How many directions; by default the suggested dimension.
         ax
@@ -363,8 +379,8 @@ class SDRResults:
         return suggest_dimension(self.fit, self.dimension_test)
 
     @cached_property
-    def _smoothers(self) -> dict[int, Smoother]:
-        return {}
+    def _predictor(self) -> Predictor:
+        return Predictor(self.fit)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -377,16 +393,7 @@ class SDRResults:
 
     @cached_property
     def _r2(self) -> Matrix:
-        basis = self._basis(self.numdir)
-        return np.where(basis.any(axis=0), r2_ols(self.fit, basis), np.nan)
-
-    def _basis(self, d: int) -> Matrix:
-        check_count("d", d, 0)
-        if d > self.numdir:
-            more = " Refit with a larger numdir." * (d <= self.fit.estimate.most_directions)
-            raise SDRError(f"d={d} is more than this fit's {self.numdir} directions.{more}")
-        estimate = self.fit.estimate
-        return normalize(estimate.basis(d)) if d else np.zeros((len(estimate.scale.mean), 0))
+        return r2_ols(self.fit)
 
     def _project(self, matrix: Matrix, columns: list[str], data: Any) -> pd.DataFrame:
         mean = self.fit.estimate.scale.mean
@@ -405,6 +412,11 @@ class SDRResults:
     def _fixed(self, scope: Terms | None) -> set[str]:
         data = self.model.data
         return set() if scope is None else {data.terms[i].label for i in data.select(scope)}
+
+
+def _check_rows(data: Any) -> None:
+    if isinstance(data, int):
+        raise SDRError(f"The first argument is new data. For {data} directions, write d={data}.")
 
 
 def _directions(d: int) -> list[str]:

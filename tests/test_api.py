@@ -17,6 +17,7 @@ from sdrformula import (
     sdr,
     subspace_distance,
 )
+from sdrformula.core import dr_names
 from tests.samples import frame
 
 DATA = frame()
@@ -198,3 +199,38 @@ def test_a_fit_loads_no_heavy_library():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stdout.strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("attempt", "advice"),
+    [
+        (lambda res: res.update(na_action="omit"), 'Write missing="drop"'),
+        (lambda res: res.update(method="psir"), 'method="sir" with group='),
+        (lambda res: res.transform(2), "write d=2"),
+        (lambda res: res.predict(2), "write d=2"),
+        (lambda res: res.coordinate_test("x1"), "'~ . - x1' tests"),
+        (lambda res: res.update(subset="1:50"), r"subset=range\(50\)"),
+    ],
+)
+def test_habits_from_dr_are_told_what_to_write(attempt, advice):
+    with pytest.raises(SDRError, match=advice):
+        attempt(sdr("y ~ .", DATA))
+
+
+def test_fields_of_dr_point_to_ours():
+    res = sdr("y ~ .", DATA)
+    for theirs, ours in dr_names.FIELDS.items():
+        with pytest.raises(AttributeError, match=ours.removesuffix("()")):
+            getattr(res, theirs)
+        assert hasattr(res, ours.removesuffix("()"))
+
+
+def test_the_model_has_the_weights_and_groups_of_the_rows_used():
+    data = DATA.assign(w=np.arange(300) % 3, g=np.where(DATA.x4 > 0, "high", "low"))
+    model = sdr("y ~ x1 + x2", data, weights="w", group="g").model
+    assert model.weights.tolist() == data.w[data.w > 0].tolist()
+    assert model.groups.tolist() == data.g[data.w > 0].tolist()
+
+
+def test_eigenvalues_past_the_rank_are_zero():
+    assert sdr("y ~ .", DATA, nslices=2).eigenvalues.tolist()[1:] == [0, 0, 0]

@@ -96,7 +96,7 @@ def test_the_python_of_the_porting_page_runs(code):
         assert figure.axes[0].has_data()
     else:
         value = eval(code, {"res": res, "new": data, "d": 1})
-        assert (value is None) == code.endswith("weights")
+        assert (value is None) == code.endswith(("weights", "groups"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -20,7 +20,8 @@ def dr_rule(y: Sorted, k: int) -> list[int]:
     size = max(n // k, 1)
     while (end := _run_end(y, end + size)) < n - 2:
         ends.append(end)
-    return _one_per_value(y, k, ends) or _finish(y, ends)
+    # Fewer slices than were asked for can mean that there are only so many values.
+    return (_one_per_value(y, k) if len(ends) + 1 < k else []) or _finish(y, ends)
 
 
 def arc_rule(y: Sorted, k: int) -> list[int]:
@@ -36,7 +37,9 @@ def arc_rule(y: Sorted, k: int) -> list[int]:
 
 def even_rule(y: Sorted, k: int) -> list[int]:
     """At most k slices, as equal as ties allow."""
-    n, last, ends = len(y), 0, []
+    if ends := _one_per_value(y, k):
+        return ends
+    n, last = len(y), 0
     smallest = max(n // (2 * k), 1)
     for j in range(1, k):
         target = -(-j * n // k)
@@ -44,7 +47,7 @@ def even_rule(y: Sorted, k: int) -> list[int]:
         cut = start if target - start < end - target else end
         if last + smallest <= cut <= n - smallest:
             ends.append(last := cut)
-    return _one_per_value(y, k, ends) or _finish(y, ends)
+    return _finish(y, ends)
 
 
 RULES: dict[str, Callable[[Sorted, int], list[int]]] = {
@@ -83,10 +86,8 @@ def _run_start(y: Sorted, rank: int) -> int:
     return rank
 
 
-def _one_per_value(y: Sorted, k: int, cuts: list[int]) -> list[int]:
+def _one_per_value(y: Sorted, k: int) -> list[int]:
     """A slice for each distinct value if there are at most k of them; otherwise none."""
-    if len(cuts) + 1 >= k:  # these already part k values, so there are more or nothing is gained
-        return []
     n, end, ends = len(y), 0, []
     for _ in range(k):
         ends.append(end := _run_end(y, end + 1))

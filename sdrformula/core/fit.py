@@ -4,11 +4,14 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
 from sdrformula.core.scale import Centre, Scale
 from sdrformula.core.slicing import Slices
 from sdrformula.core.source import Source
-from sdrformula.core.spectrum import complete
+from sdrformula.core.spectrum import complete, normalize
 from sdrformula.core.types import Matrix, Vector
+from sdrformula.errors import SDRError, check_count
 
 
 class Support(NamedTuple):
@@ -128,3 +131,13 @@ class Fit(NamedTuple):
     source: Source
     estimate: Estimate
     numdir: int
+
+    def basis(self, d: int) -> Matrix:
+        """The first `d` directions as they are shown, with a row of zeros for a dropped column."""
+        check_count("d", d, 0)
+        if d > self.numdir:
+            more = " Refit with a larger numdir." * (d <= self.estimate.most_directions)
+            raise SDRError(f"d={d} is more than this fit's {self.numdir} directions.{more}")
+        if d == 0:
+            return np.zeros((len(self.estimate.scale.mean), 0))
+        return normalize(self.estimate.basis(d))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -85,14 +86,8 @@ class Sums:
             'Use fewer predictors or slices, or method="sparse".',
         )
 
-        # Slices are gathered from wide blocks, which outgrow the cache, a whole row at a time.
-        order: Literal["C", "K"] = "C" if by_slice and p >= 32 else "K"
-
-        def block_sums(block: Batch) -> _Totals:
-            stacked = block.x.ndim == 3  # resamples come centred
-            u = block.x if stacked else np.subtract(block.x, origin, order=order)
-            return _sum(block, u if whiten is None else u @ whiten, h, by_slice, features)
-
+        # A partial, unlike a closure, is cheap for a cluster to send with every task.
+        block_sums = partial(_sum, origin, whiten, h, by_slice, features)
         self._totals = source.reduce(block_sums, h * max(256, 2 * p) if by_slice else 0)
         weight, first, second, _, _ = self._totals
         self._total = total = np.add.reduce(weight, axis=-1, keepdims=True)
@@ -136,8 +131,18 @@ class _Totals(NamedTuple):
 
 
 def _sum(
-    block: Batch, u: Matrix, h: int, by_slice: bool, features: Callable[[Batch], Matrix] | None
+    origin: Vector,
+    whiten: Matrix | None,
+    h: int,
+    by_slice: bool,
+    features: Callable[[Batch], Matrix] | None,
+    block: Batch,
 ) -> _Totals:
+    # Slices are gathered from wide blocks, which outgrow the cache, a whole row at a time.
+    order: Literal["C", "K"] = "C" if by_slice and len(origin) >= 32 else "K"
+    stacked = block.x.ndim == 3  # resamples come centred
+    u = block.x if stacked else np.subtract(block.x, origin, order=order)
+    u = u if whiten is None else u @ whiten
     labels = block.labels if h > 1 else None
     weight = cell_weights(labels, h, block.weights, block.n)
     if by_slice and labels is not None:

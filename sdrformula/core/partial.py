@@ -59,8 +59,8 @@ def group_frames(scale: Scale, pool: bool = False, names: tuple[str, ...] = ()) 
         if smallest < 1e-10:
             raise DataError(
                 f"The predictors are collinear within group {name!r}: it has too few rows, or a "
-                "column that is constant there. Merge groups, drop that column, or pass pool=True "
-                "if the groups share one covariance."
+                "column that is constant there. Merge groups, drop that column, or, if the groups "
+                'share one covariance, use "sir" or "save" with pool=True.'
             )
     return GroupFrames(mean, covariance, inverse_root(covariance))
 

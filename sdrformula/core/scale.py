@@ -67,6 +67,11 @@ class Scale(Centre):
     groups: Groups | None = None
     stable: bool = False
 
+    @property
+    def whitens_all(self) -> bool:
+        """Whether z has covariance I over all the rows, and late whitening keeps its digits."""
+        return self.stable and self.groups is None and self.covariance is None
+
     def z(self, x: Matrix, rotation: Matrix | None = None) -> Matrix:
         """Standardise rows, and turn them by `rotation`. Each column comes out contiguous."""
         whiten = self.whiten if rotation is None else self.whiten @ rotation

@@ -34,6 +34,9 @@ class Slices:
     def __post_init__(self) -> None:
         self.sizes.setflags(write=False)
 
+    def __repr__(self) -> str:
+        return f"<{self.count} slices, of sizes {np.array2string(self.sizes, threshold=50)}>"
+
     @property
     def labels(self) -> Codes:
         """The slice of each row, (n,)."""

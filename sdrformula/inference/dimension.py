@@ -1,12 +1,16 @@
 """Marginal tests of dimension, and the dimension that they suggest."""
 
 from collections.abc import Sequence
+from math import nan
 
+import numpy as np
 import pandas as pd
 
 from sdrformula.core.fit import Fit, Spectrum
 from sdrformula.core.hypothesis import HasDimensionTest, Test
 from sdrformula.errors import UnsupportedError
+
+_ALWAYS = ("statistic", "df", "pvalue")
 
 
 def testable_dimensions(fit: Fit) -> int:
@@ -35,8 +39,9 @@ def dimension_table(fit: Fit) -> pd.DataFrame:
 def tabulate(tests: Sequence[Test], index: "pd.Index[str] | pd.Index[int]") -> pd.DataFrame:
     """A row for each test, and a column for each field that any of them has."""
     rows = [test.values() for test in tests]
-    columns = [name for name in vars(Test(0, 0, 0)) if any(name in row for row in rows)]
-    return pd.DataFrame(rows, index=index, columns=columns or ["statistic", "df", "pvalue"])
+    names = [name for name in vars(Test(0, 0, 0)) if any(name in row for row in rows)]
+    columns = {name: np.array([row.get(name, nan) for row in rows]) for name in names or _ALWAYS}
+    return pd.DataFrame(columns, index, copy=False)
 
 
 def first_not_rejected(pvalues: Sequence[float], level: float = 0.05) -> int:

@@ -40,6 +40,7 @@ def select(
     fit: Fit, by: str, level: float | None, nboot: int | None, folds: int | None, rng: Seed
 ) -> Choice:
     """Apply the rule `by`. An option is None unless the user gave it."""
+    by = by.lower() if isinstance(by, str) else by
     check_choice("by", by, RULES)
     for option, value in {"level": level, "nboot": nboot, "folds": folds}.items():
         if value is not None and option != RULES[by]:

@@ -3,6 +3,7 @@
 from dataclasses import fields, replace
 from typing import Any
 
+from sdrformula.core import dr_names
 from sdrformula.core.fit import Method
 from sdrformula.errors import SDRError, check_choice, suggestion
 from sdrformula.methods.convex import Convex
@@ -62,6 +63,8 @@ def resolve(method: MethodSpec, options: dict[str, Any]) -> Method:
 def method_class(method: MethodSpec) -> type[Method]:
     """The class of an estimator given by name, class or instance."""
     if isinstance(method, str):
+        if method.lower() in dr_names.METHODS:
+            raise SDRError(f"For dr's {method}, write {dr_names.METHODS[method.lower()]}.")
         if method.lower() not in METHODS:
             check_choice("method", method, METHODS)
         return METHODS[method.lower()]
@@ -77,11 +80,14 @@ def option_names(kind: type[Method]) -> frozenset[str]:
 
 
 def _unknown_option(kind: type[Method], option: str) -> str:
-    own = sorted(option_names(kind))
-    takes = f" Its options are {', '.join(own)}." if own else " It has no options."
-    if others := [name for name, other in METHODS.items() if option in option_names(other)]:
-        return (
-            f'method="{kind.name}" does not use {option}=, which is for {", ".join(others)}.{takes}'
-        )
+    own, method = sorted(option_names(kind)), f'method="{kind.name}"'
+    takes = f"takes {', '.join(own)}" if own else "has no options of its own"
     general = ["data", "method", "numdir", "group", "weights", "subset", "missing"]
-    return f"There is no option {option}=.{suggestion(option, own + general)}{takes}"
+    if others := [name for name, other in METHODS.items() if option in option_names(other)]:
+        return f"{method} does not use {option}=, which is for {', '.join(others)}. It {takes}."
+    if option in general:
+        return f"{option}= is an argument of sdr(), not an option of {method}, which {takes}."
+    hint = suggestion(option, own + general)
+    if option in dr_names.OPTIONS:
+        hint = f" Write {dr_names.OPTIONS[option]}."
+    return f"There is no option {option}=.{hint} Beside the arguments of sdr(), {method} {takes}."

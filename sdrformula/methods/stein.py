@@ -95,7 +95,7 @@ def _with_statistics(
     """Add n‖T‖²/r! for whitened features, within the span of each test."""
     if evidence.detrend:
         sums = m.residual()
-        variance = mean_square(sums)
+        variance = np.inf if _is_linear(m) else mean_square(sums)
     else:
         source, features, k = responses.whitened(m.response)
         sums, variance = SteinSums(source, m.sums.scale, features, k), 1.0
@@ -127,12 +127,16 @@ def response_variance(m: SteinMoments, residual: bool = False) -> Vector:
 
 def detrended(m: SteinMoments) -> SteinSums:
     """The sums for the OLS residual of y, which must be more than rounding error."""
-    if m.cross.ndim == 2 and (m.cross**2).sum() >= (1 - 1e-13) * response_variance(m).item():
+    if m.cross.ndim == 2 and _is_linear(m):
         raise DataError(
             "The response is an exact linear function of the predictors, so its residuals are 0. "
             'Use method="ols".'
         )
     return m.residual()
+
+
+def _is_linear(m: SteinMoments) -> bool:
+    return bool((m.cross**2).sum() >= (1 - 1e-13) * response_variance(m).item())
 
 
 def mean_square(sums: SteinSums) -> float:

@@ -9,7 +9,6 @@ from sdrformula.inference.suggest import evident_dimension
 from sdrformula.report import style
 from sdrformula.report.plot_pairs import plot_pairs
 from sdrformula.report.plot_response import plot_response
-from sdrformula.report.prediction import full_basis
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +43,7 @@ def plot(
     if kind == "loadings":
         return res.bootstrap(d, **options).plot(ax)
     draw = plot_pairs if kind == "pairs" else plot_response
-    return draw(res.fit, res.model.data, full_basis(res, d), ax, **options)
+    return draw(res.fit, res.model.data, res.fit.basis(d), ax, **options)
 
 
 def _scree(res: "SDRResults", most: int, ax: "Axes | None") -> "Figure":

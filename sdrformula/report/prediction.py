@@ -1,7 +1,6 @@
 """What `predict()` returns: the predictions under the user's own index and labels."""
 
-from typing import TYPE_CHECKING, Any
-from weakref import WeakKeyDictionary
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,16 +11,12 @@ from sdrformula.data import Dataset, class_labels, group_codes
 from sdrformula.errors import UnsupportedError
 from sdrformula.inference.predictor import Predictor
 
-if TYPE_CHECKING:
-    from sdrformula.results import SDRResults
 
-# A result keeps its smoothers for as long as it lives, and they stay out of its pickle.
-_PREDICTORS: "WeakKeyDictionary[SDRResults, Predictor]" = WeakKeyDictionary()
-
-
-def predict(res: "SDRResults", new: Any, d: int, proba: bool) -> "pd.Series[Any] | pd.DataFrame":
-    """Predictions for `new` rows, or for None those of the fit."""
-    data, schema, basis = res.model.data, res.fit.source.schema, full_basis(res, d)
+def predict(
+    predictor: Predictor, data: Dataset, new: Any, basis: Matrix, proba: bool
+) -> "pd.Series[Any] | pd.DataFrame":
+    """Predictions for `new` rows, or for None those of the fit, from their scores on `basis`."""
+    schema = data.source.schema
     if not schema.responses:
         raise UnsupportedError("There is no response to predict: name one to the left of '~'.")
     if proba and (len(schema.responses) > 1 or schema.responses[0].levels is None):
@@ -34,7 +29,7 @@ def predict(res: "SDRResults", new: Any, d: int, proba: bool) -> "pd.Series[Any]
     else:
         x, index = data.encode(new)
         group = group_codes(data, new, len(x)) if schema.groups else None
-    predicted = _PREDICTORS.setdefault(res, Predictor(res.fit))(x, group, basis, proba)
+    predicted = predictor(x, group, basis, proba)
     if proba:
         classes = class_labels(data, schema.responses[0])
         return pd.DataFrame(predicted[0], index, classes, copy=False)
@@ -44,14 +39,6 @@ def predict(res: "SDRResults", new: Any, d: int, proba: bool) -> "pd.Series[Any]
     }
     frame = pd.DataFrame(columns).set_axis(index)
     return frame.iloc[:, 0] if len(columns) == 1 else frame
-
-
-def full_basis(res: "SDRResults", d: int) -> Matrix:
-    """`res.basis(d)` for all the columns of x, with a row of zeros for each that was dropped."""
-    scale, labelled = res.fit.estimate.scale, res.basis(d)
-    basis = np.zeros((len(scale.mean), d))
-    basis[scale.kept] = labelled
-    return basis
 
 
 def _labels(data: Dataset, response: Response, codes: Vector) -> "pd.Series[Any]":

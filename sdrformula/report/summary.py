@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.core.fit import Spectrum
-from sdrformula.core.spectrum import normalize
 from sdrformula.errors import TooLargeError, UnsupportedError
 from sdrformula.inference.dimension import first_not_rejected
 from sdrformula.report import formats
@@ -61,7 +60,7 @@ def _directions(res: "SDRResults") -> Grid:
     # This reads the fit's arrays, since labelling them would cost more than a small fit does.
     estimate, schema = res.fit.estimate, res.fit.source.schema
     shown = max(min(res.numdir, estimate.rank), 1)
-    basis, kept = normalize(estimate.basis(shown)), estimate.scale.kept
+    basis, kept = res.fit.basis(shown), estimate.scale.kept
     used = kept if len(kept) <= MOST_ZERO_ROWS else kept[basis[kept].any(axis=1)]
     rows = [[schema.columns[j], *map(formats.loading, basis[j].tolist())] for j in used]
     foot = []

@@ -133,3 +133,9 @@ def test_sir_coordinate_tests_hold_with_few_rows_and_keep_their_power(d):
         rejected += table["pvalue"][[f"x{j + 1}" for j in range(10)]].to_numpy() < 0.05
     assert rejected[0] >= 45
     assert rejected[1:].sum() <= 0.08 * 9 * 60
+
+
+def test_an_exactly_linear_response_has_no_evidence_at_higher_orders():
+    x = np.random.default_rng(0).integers(0, 3, (30, 1))
+    table = SDR(2.0 * x[:, 0], x, "stein4").fit().dimension_test()
+    assert table.loc[0, ["statistic", "pvalue"]].tolist() == [0, 1]

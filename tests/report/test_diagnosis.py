@@ -101,7 +101,7 @@ def test_an_answer_that_depends_on_the_slices():
     cosine = np.cos(subspace_angles(*scores).max())
     assert report.slicings.agreement.iloc[2] == pytest.approx(cosine)
     assert not report.table.ok["slicing"]
-    assert "nslices=50 moves the leading" in repr(report)
+    assert f"{report.slicings.agreement.idxmin()} moves the leading" in repr(report)
     assert sdr("y ~ .", frame()).diagnose().table.ok["slicing"]
 
 

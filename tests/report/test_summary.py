@@ -97,3 +97,8 @@ def test_statsmodels_ways_of_reading_and_adding_to_it():
     summary.add_extra_txt(["Mine & more."])
     assert summary.extra_txt.endswith("Mine & more.")
     assert summary.as_latex().endswith(r"Mine \& more.")
+
+
+def test_r2_of_a_method_that_keeps_an_aliased_column():
+    data = frame(p=2, link=lambda x: x[:, 0]).assign(twice=lambda df: 2 * df.x1)
+    assert sdr("y ~ .", data, "sparse").r2_ols["Dir1"] > 0.99

@@ -45,6 +45,11 @@ def select(model: Formula, choice: str | Sequence[str]) -> tuple[int, ...]:
     if not isinstance(choice, Iterable):
         raise FormulaError(f"Name terms by a formula such as '~ . - x1', not by {choice!r}.")
     if isinstance(choice, str):
+        if "~" not in choice:
+            raise FormulaError(
+                f"{choice!r} has no '~'. The formula names the terms that stay: "
+                f"'~ {choice}' keeps it, and '~ . - {choice}' tests or drops it."
+            )
         left, right = sides(choice)
         if left not in (None, DOT, model.response):
             raise FormulaError(f"{choice!r} names another response. Start it with '~'.")

@@ -1,7 +1,7 @@
 """R's ``model.frame``: evaluate the variables, and decide which rows are used."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
@@ -87,7 +87,7 @@ def model_frame(request: Request, numeric: frozenset[str], evaluator: Evaluator)
         return ModelFrame(predictors, outcomes, None, NO_GAPS)
 
     subset = evaluator.column(request.roles.subset[0]) if request.roles.subset else None
-    rows, undecided = _subset(subset, predictors.n)
+    rows, undecided = _subset(subset, predictors.n, request.roles.subset)
     if rows is not None:
         faults = {k: Fault(v.missing[rows], v.infinite[rows]) for k, v in faults.items()}
     absent = np.zeros(predictors.n if rows is None else len(rows), np.int32)
@@ -122,7 +122,7 @@ def _weighs(label: str, weights: Column) -> NDArray[np.bool]:
     return weights.values != 0
 
 
-def _subset(subset: Column | None, n: int) -> tuple[Codes | None, int]:
+def _subset(subset: Column | None, n: int, written: Sequence[Node]) -> tuple[Codes | None, int]:
     """The chosen positions, and the number of rows for which the choice is missing."""
     if subset is None:
         return None, 0
@@ -135,6 +135,11 @@ def _subset(subset: Column | None, n: int) -> tuple[Codes | None, int]:
         raise DataError("subset must be booleans, one per row, or whole-number row positions.")
     if len(values) == n > 2 and np.isin(values, (0, 1)).all():
         raise DataError("subset has only 0s and 1s. Make it boolean, as in subset='keep == 1'.")
+    if not isinstance(written[0], Name):
+        raise DataError(
+            "A subset written as text must be a condition, since R numbers rows from 1 and Python "
+            "from 0. Pass the positions themselves: R's subset = 1:50 is subset=range(50)."
+        )
     if ((values < 0) | (values >= n)).any():
         raise DataError(f"Row positions in subset must be from 0 to {n - 1}.")
     return values.astype(np.intp), 0

@@ -22,7 +22,6 @@ from sdrformula.core.scale import Scale
 from sdrformula.core.slicing import Slices
 from sdrformula.core.source import Source
 from sdrformula.core.types import Codes, Matrix, Tensor, Vector
-from sdrformula.errors import DataError
 from sdrformula.methods.ire.discrepancy import Discrepancy
 
 NO_VARIANCE = 1e-9  # on a scale where variances are about 1
@@ -145,10 +144,7 @@ class SliceRegression:
 
 def regress(source: Source, scale: Scale, slices: Slices, moments: Moments) -> SliceRegression:
     """The regression, from the slice means of z. The source's labels are the slices."""
-    try:
-        frames = group_frames(scale, names=source.schema.groups)
-    except DataError as error:
-        raise DataError(f'{error} IRE cannot pool, but method="sir" can.') from None
+    frames = group_frames(scale, names=source.schema.groups)
     share = np.ones(1) if scale.groups is None else scale.groups.share
     counts = contrast_counts(slices)
     contrasts = np.zeros((slices.count, counts.max()))
