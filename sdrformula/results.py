@@ -20,7 +20,7 @@ from sdrformula.data import normalized_formula
 from sdrformula.errors import SDRError, UnsupportedError
 from sdrformula.inference import coordinate, stepwise
 from sdrformula.inference.bootstrap import replicate
-from sdrformula.inference.dimension import dimension_table
+from sdrformula.inference.dimension import dimension_table, dimension_tests
 from sdrformula.inference.linear import r2_ols
 from sdrformula.inference.permutation import permutation_table
 from sdrformula.inference.predictor import Predictor
@@ -172,7 +172,7 @@ class SDRResults:
         from sdrformula.report.summary import summarize  # statsmodels is slow to import
 
         notes = self.fit.method.notes(self.fit) + diagnosis.quick_note(self)
-        return summarize(self, notes)
+        return summarize(self, self._r2, lambda: self._dimension_tests, notes)
 
     # Tests
 
@@ -182,7 +182,7 @@ class SDRResults:
         Act on `pvalue`. The columns `pvalue_normal`, `pvalue_indep` and `pvalue_general` are
         dr's, and can be far too small when the predictors are not normal.
         """
-        return self._dimension_table.copy()
+        return dimension_table(self._dimension_tests)
 
     def coordinate_test(self, hypothesis: Terms | ArrayLike, d: int | None = None) -> Test:
         """Test that the subspace lies within what `hypothesis` keeps.
@@ -388,8 +388,8 @@ class SDRResults:
         return [names[j] for j in self.fit.estimate.scale.kept]
 
     @cached_property
-    def _dimension_table(self) -> pd.DataFrame:
-        return dimension_table(self.fit)
+    def _dimension_tests(self) -> list[Test]:
+        return dimension_tests(self.fit)
 
     @cached_property
     def _r2(self) -> Matrix:

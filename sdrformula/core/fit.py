@@ -83,7 +83,8 @@ class Spectrum(Estimate):
         return complete(self.eigenvectors[:, : self.rank])
 
     def basis(self, d: int) -> Matrix:
-        return self.scale.whiten @ self.vectors[..., :d]
+        vectors = self.eigenvectors if d <= self.rank else self.vectors
+        return self.scale.whiten @ vectors[..., :d]
 
 
 @dataclass(frozen=True, kw_only=True)

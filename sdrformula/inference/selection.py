@@ -18,7 +18,12 @@ from sdrformula.errors import (
 )
 from sdrformula.inference.bic import bic_table
 from sdrformula.inference.crossval import cv_table
-from sdrformula.inference.dimension import dimension_table, first_not_rejected, testable_dimensions
+from sdrformula.inference.dimension import (
+    dimension_table,
+    dimension_tests,
+    first_not_rejected,
+    testable_dimensions,
+)
 from sdrformula.inference.ladle import augmentation_table, ladle_table
 from sdrformula.inference.permutation import permutation_table
 
@@ -77,7 +82,7 @@ def _by_tests(fit: Fit, level: float, rng: np.random.Generator) -> Choice:
     """The first dimension not rejected: by large-sample tests, or failing those by permutation."""
     check_level("level", level)
     try:
-        by, table = "test", dimension_table(fit)
+        by, table = "test", dimension_table(dimension_tests(fit))
     except UnsupportedError:
         if not _has_kernel(fit):
             raise

@@ -8,7 +8,7 @@ import pandas as pd
 from sdrformula.core.fit import Fit
 from sdrformula.errors import TooLargeError, UnsupportedError
 from sdrformula.inference.crossval import cv_table
-from sdrformula.inference.dimension import dimension_table, first_not_rejected
+from sdrformula.inference.dimension import dimension_tests, first_not_rejected
 
 Tests = Callable[[], pd.DataFrame]  # gives a fit's `dimension_table`, which its owner may have kept
 
@@ -42,6 +42,8 @@ def _without_refits(fit: Fit, tests: Tests | None) -> Suggestion | None:
 def pvalues(fit: Fit, tests: Tests | None = None) -> list[float] | None:
     """Those of the dimension tests; None if the fit has no such tests."""
     try:
-        return (tests() if tests else dimension_table(fit))["pvalue"].tolist()
+        return (
+            tests()["pvalue"].tolist() if tests else [test.pvalue for test in dimension_tests(fit)]
+        )
     except (UnsupportedError, TooLargeError):
         return None

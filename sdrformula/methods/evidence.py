@@ -68,7 +68,8 @@ class Evidence(NamedTuple):
 class Split:
     """One division of z into U and W, each whitened within groups; or a stack of divisions.
 
-    Its methods take standardised rows, whose `y` is the features F.
+    Its methods take standardised rows, whose `y` is the features F. Without groups,
+    `dimension_blocks` wants them turned to the axes of U and W, which all dimensions share.
     """
 
     def __init__(
@@ -91,7 +92,10 @@ class Split:
 
     def dimension_blocks(self, rows: Batch) -> list[Block]:
         z, f, _, group, _ = rows
-        u, w = by_group(z, group, self.u_map), by_group(z, group, self.w_map)
+        if group is None:
+            u, w = z[:, : self.u_map.shape[-1]], z[:, self.u_map.shape[-1] :]
+        else:
+            u, w = by_group(z, group, self.u_map), by_group(z, group, self.w_map)
         blocks, top = [], self.orders[-1]
         if self.orders[0] == 1:
             # An error in U cancels here only with linear controls, and the groups on one scale.

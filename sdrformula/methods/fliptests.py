@@ -4,6 +4,7 @@ A hypothesis gets the smallest of its sign-flip p-values, times their number.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import groupby
 from math import nan
 
@@ -36,16 +37,15 @@ def dimension_tests(fit: Fit, evidence: Evidence, count: int) -> list[Test]:
 
     def pvalues(vectors: Matrix, nulls: Sequence[int]) -> list[float]:
         splits = [Split(evidence, vectors[:, :m], vectors[:, m:]) for m in nulls]
-        return list(map(float, _pvalues(evidence, [split.dimension_blocks for split in splits])))
+        hypotheses: list[Hypothesis] = [split.dimension_blocks for split in splits]
+        return list(map(float, _pvalues(evidence, hypotheses, vectors)))
 
     shown = pvalues(spectrum(fit).vectors, range(count))
     tests = [Test(nan, nan, pvalue) for pvalue in shown]
     doubtful = [m for m in range(1, count) if shown[m] < SECOND_OPINION]
     refit = evidence.refit or Refit(fit.method)
-    if (
-        doubtful
-        and (robust := _robust_vectors(refit.method, fit.source, evidence, count)) is not None
-    ):
+    robust = _robust_vectors(refit.method, fit.source, evidence, count) if doubtful else None
+    if robust is not None:
         for m, pvalue in zip(doubtful, pvalues(robust, doubtful), strict=True):
             caveat = None
             if shown[m] < 0.01 and pvalue > 0.05:
@@ -73,10 +73,11 @@ def coordinate_tests(
     return [Test(nan, nan, pvalue) for pvalue in pvalues.tolist()]
 
 
-def _standardiser(evidence: Evidence) -> Callable[[Batch], Matrix]:
+def _standardiser(evidence: Evidence, rotation: Matrix | None = None) -> Callable[[Batch], Matrix]:
     scale, frames = evidence.scale, evidence.frames
     if frames is None:
-        return lambda rows: scale.z(rows.x)
+        turned = scale if rotation is None else replace(scale, whiten=scale.whiten @ rotation)
+        return lambda rows: turned.z(rows.x)
     return lambda rows: frames.centre(scale.z(rows.x), rows.group)
 
 
@@ -96,8 +97,10 @@ def _robust_vectors(
     return complete(np.linalg.qr(basis).Q)
 
 
-def _pvalues(evidence: Evidence, hypotheses: list[Hypothesis]) -> list[Tensor]:
-    standardise, features = _standardiser(evidence), evidence.features
+def _pvalues(
+    evidence: Evidence, hypotheses: list[Hypothesis], rotation: Matrix | None = None
+) -> list[Tensor]:
+    standardise, features = _standardiser(evidence, rotation), evidence.features
 
     def prepare(rows: Batch) -> Batch:
         return rows._replace(x=standardise(rows), y=features(rows))

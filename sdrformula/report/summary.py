@@ -1,14 +1,14 @@
 """What `summary()` says, in the order that dr says it."""
 
+from collections.abc import Callable
 from math import isnan
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pandas as pd
-
 from sdrformula.core.fit import Spectrum
+from sdrformula.core.hypothesis import Test
+from sdrformula.core.types import Matrix
 from sdrformula.errors import TooLargeError, UnsupportedError
-from sdrformula.inference.dimension import first_not_rejected
+from sdrformula.inference.dimension import columns, first_not_rejected
 from sdrformula.report import formats
 from sdrformula.report.document import Document
 from sdrformula.report.markup import Grid, Page
@@ -19,16 +19,17 @@ if TYPE_CHECKING:
 MOST_ZERO_ROWS = 30  # a method that selects variables leaves exact zeros, which would fill pages
 
 
-def summarize(res: "SDRResults", notes: list[str]) -> Document:
-    """The summary of a fit, closing with `notes`."""
+def summarize(
+    res: "SDRResults", r2: Matrix, tests: Callable[[], list[Test]], notes: list[str]
+) -> Document:
+    """The summary of a fit. `r2` and `tests` come bare: tables cost more than a small fit does."""
     method = res.fit.method
-    grids = [_about(res), _directions(res)]
+    grids = [_about(res), _directions(res, r2)]
     try:
-        tests = res.dimension_test()
+        grid, verdict = _tests(tests(), res.fit.estimate.rank)
     except (UnsupportedError, TooLargeError) as reason:
         verdict = [f"No dimension tests. {reason}"]
     else:
-        grid, verdict = _tests(tests, res.fit.estimate.rank)
         grids.append(grid)
     if res.dimension is not None:
         verdict = [f"Chosen dimension: {res.dimension}."]
@@ -56,8 +57,7 @@ def _about(res: "SDRResults") -> Grid:
     return Grid("", [], lines)
 
 
-def _directions(res: "SDRResults") -> Grid:
-    # This reads the fit's arrays, since labelling them would cost more than a small fit does.
+def _directions(res: "SDRResults", r2: Matrix) -> Grid:
     estimate, schema = res.fit.estimate, res.fit.source.schema
     shown = max(min(res.numdir, estimate.rank), 1)
     basis, kept = res.fit.basis(shown), estimate.scale.kept
@@ -66,8 +66,7 @@ def _directions(res: "SDRResults") -> Grid:
     foot = []
     if isinstance(estimate, Spectrum):
         foot.append(["Eigenvalues", *map(formats.eigenvalue, estimate.eigenvalues[:shown])])
-    r2 = np.atleast_2d(res.r2_ols.to_numpy())[:, :shown].tolist()
-    for response, values in zip(schema.responses, r2, strict=True):
+    for response, values in zip(schema.responses, r2[:, :shown].tolist(), strict=True):
         if not all(map(isnan, values)):
             label = f"R^2(OLS|dr) {response.name}" if len(r2) > 1 else "R^2(OLS|dr)"
             foot.append([label, *("" if isnan(value) else f"{value:.4f}" for value in values)])
@@ -76,16 +75,19 @@ def _directions(res: "SDRResults") -> Grid:
     return Grid(title, header, [*rows, [""] * len(header), *foot] if foot else rows)
 
 
-def _tests(tests: pd.DataFrame, rank: int) -> tuple[Grid, list[str]]:
+def _tests(tests: list[Test], rank: int) -> tuple[Grid, list[str]]:
     """The table of dimension tests, and the sentences that say how to read it."""
-    names = [name.replace("pvalue_", "p_") for name in tests.columns.tolist()]
-    values = tests.to_numpy(float).tolist()
+    table = columns(tests)
+    names, values = (
+        [name.replace("pvalue_", "p_") for name in table],
+        zip(*table.values(), strict=True),
+    )
     rows = [
         [f"{m}D vs >= {m + 1}D", formats.statistic(statistic), "" if isnan(df) else f"{df:.0f}"]
         + [formats.pvalue(p) for p in pvalues]
         for m, (statistic, df, *pvalues) in enumerate(values)
     ]
-    d = first_not_rejected([row[names.index("pvalue")] for row in values])
+    d = first_not_rejected(table["pvalue"])
     if d < len(rows):
         suggestion = f"{d} (the first test with pvalue above 0.05)"
     elif d == rank:
@@ -99,5 +101,6 @@ def _tests(tests: pd.DataFrame, rank: int) -> tuple[Grid, list[str]]:
         )
     else:
         advice = "Act on pvalue. It need not follow from statistic and df, which assume normality."
-    sentences = [f"Suggested dimension: {suggestion}.", advice, *tests.attrs["notes"]]
+    caveats = [test.caveat for test in tests[d : d + 1] if test.caveat]
+    sentences = [f"Suggested dimension: {suggestion}.", advice, *caveats]
     return Grid("Marginal dimension tests", ["", *names], rows), sentences
