@@ -18,7 +18,7 @@ from sdrformula.core.spectrum import inverse_root, normalize
 from sdrformula.core.types import Matrix, Seed, Tensor, Vector
 from sdrformula.errors import SDRError, check_count, generator
 from sdrformula.inference.progress import progress
-from sdrformula.inference.resample import Refits, Resampler
+from sdrformula.inference.resample import Refits, Resampler, threaded
 
 MOST_PAIRS = 200  # resamples that are resampled in turn, for the calibration
 
@@ -45,6 +45,7 @@ class Replicates(NamedTuple):
     failed: int
 
 
+@threaded
 def replicate(fit: Fit, d: int, nboot: int, rng: Seed) -> Replicates:
     """Refit on `nboot` resamples of the rows, and align each basis of dimension `d`."""
     check_count("d", d, 1)

@@ -10,6 +10,7 @@ from scipy.linalg import null_space
 from sdrformula.core.fit import Fit
 from sdrformula.core.hypothesis import HasCoordinateTest, HasJointTest, Test
 from sdrformula.core.spectrum import normalize
+from sdrformula.core.threads import threads_for
 from sdrformula.core.types import Matrix
 from sdrformula.errors import SDRError, UnsupportedError, check_count
 
@@ -43,7 +44,8 @@ def coordinate_tests(fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> li
             f'method="{fit.method.name}" has no coordinate test. The moment methods and "ire" do.'
         )
     _check(fit, contrasts, d)
-    return fit.method.coordinate_tests(fit, contrasts, d) if contrasts else []
+    with threads_for(fit.source.n, fit.estimate.scale.p):
+        return fit.method.coordinate_tests(fit, contrasts, d) if contrasts else []
 
 
 def joint_test(fit: Fit, contrast: Matrix, d: int) -> Test:

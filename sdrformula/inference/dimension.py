@@ -8,6 +8,7 @@ import pandas as pd
 
 from sdrformula.core.fit import Fit, Spectrum
 from sdrformula.core.hypothesis import HasDimensionTest, Test
+from sdrformula.core.threads import threads_for
 from sdrformula.errors import UnsupportedError
 
 
@@ -27,7 +28,8 @@ def dimension_tests(fit: Fit) -> list[Test]:
         raise UnsupportedError(
             f'method="{fit.method.name}" has no large-sample test of dimension. Use {other}.'
         )
-    return fit.method.dimension_tests(fit, testable_dimensions(fit))
+    with threads_for(fit.source.n, fit.estimate.scale.p):
+        return fit.method.dimension_tests(fit, testable_dimensions(fit))
 
 
 def dimension_table(tests: Sequence[Test]) -> pd.DataFrame:

@@ -16,12 +16,13 @@ from sdrformula.core.fit import Estimate, Fit, Spectrum
 from sdrformula.core.types import Tensor, Vector
 from sdrformula.errors import UnsupportedError
 from sdrformula.inference.progress import progress
-from sdrformula.inference.resample import Resampler, spectrum
+from sdrformula.inference.resample import Resampler, need_spectrum, threaded
 
 
+@threaded
 def ladle_table(fit: Fit, nboot: int, rng: np.random.Generator) -> pd.DataFrame:
     """For k = 0, …, r: the next eigenvalue, and how far the bootstrap moves the first k vectors."""
-    estimate = spectrum(fit, "The ladle")
+    estimate = need_spectrum(fit, "The ladle")
     p = estimate.scale.p
     if p == 1:
         raise UnsupportedError('The ladle needs two or more predictors. Use by="test".')
@@ -41,9 +42,10 @@ def ladle_table(fit: Fit, nboot: int, rng: np.random.Generator) -> pd.DataFrame:
     return _table(values / (1 + values.sum()), movement / (1 + movement.sum()))
 
 
+@threaded
 def augmentation_table(fit: Fit, nboot: int, rng: np.random.Generator) -> pd.DataFrame:
     """For k = 0, …, rank: the next eigenvalue, and the added noise in the first k vectors."""
-    estimate = spectrum(fit, "Predictor augmentation")
+    estimate = need_spectrum(fit, "Predictor augmentation")
     p, r = estimate.scale.p, estimate.rank
     extra = p // 5 + 1
     resampler = Resampler(_with_fixed_slices(fit), "Predictor augmentation")

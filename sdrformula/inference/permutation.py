@@ -11,16 +11,17 @@ from sdrformula.core.types import Matrix, Seed, Tensor, Vector
 from sdrformula.errors import UnsupportedError, check_count, generator
 from sdrformula.inference.dimension import testable_dimensions
 from sdrformula.inference.progress import progress
-from sdrformula.inference.resample import Draw, Resampler, group_members, spectrum
+from sdrformula.inference.resample import Draw, Resampler, group_members, need_spectrum, threaded
 
 PURPOSE = "The permutation test"
 TIE = 1e-9  # a statistic this close to the observed one differs only by rounding
 
 
+@threaded
 def permutation_table(fit: Fit, npermute: int, rng: Seed) -> pd.DataFrame:
     """For each null dimension m, n times the strength past m, against its permutation law."""
     check_count("npermute", npermute, 1)
-    estimate = spectrum(fit, PURPOSE)
+    estimate = need_spectrum(fit, PURPOSE)
     if not fit.source.schema.responses:
         raise UnsupportedError(
             "With no response there is nothing to permute the rows against. Use dimension_test()."

@@ -5,7 +5,9 @@ whole stack of copies get them a few megabytes at a time; the others are refitte
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import wraps
+from itertools import chain
+from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -14,9 +16,13 @@ from sdrformula.core.cells import indicator
 from sdrformula.core.fit import Estimate, Fit, Method, Spectrum
 from sdrformula.core.source import MemorySource
 from sdrformula.core.support import fit_method
+from sdrformula.core.threads import share_out, threads_for
 from sdrformula.core.types import Codes, Matrix, Tensor
 from sdrformula.errors import DataError, UnsupportedError, warn
 from sdrformula.inference.progress import Advance
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # A stack fills a core's cache; but copies share the cost of slicing y, so large ones go in eights.
 CACHED_VALUES, LEAST_COPIES, MOST_VALUES = 2**16, 8, 2**21
@@ -122,11 +128,15 @@ class Resampler:
         if self._whiten is not None:
             size = (p + extra) * (n + (p + extra) * self._slices)
             height = max(1, CACHED_VALUES // size, min(LEAST_COPIES, MOST_VALUES // size))
-        results: list[Tensor | str] = []
-        for start in range(0, count, height):
-            copies = draw(min(height, count - start))
-            results += self._refit(copies, schema, read)
-            advance(len(copies.x))
+
+        def refit(copies: Batch) -> list[Tensor | str]:
+            results = self._refit(copies, schema, read)
+            advance(len(results))
+            return results
+
+        stacks = (draw(min(height, count - start)) for start in range(0, count, height))
+        # Other fits use the threads themselves, and a user's kernel may not be safe in them.
+        results = list(chain(*(map if height == 1 else share_out)(refit, stacks)))
         positions = np.flatnonzero([not isinstance(result, str) for result in results])
         failed = [result for result in results if isinstance(result, str)]
         return Refits(np.array([results[i] for i in positions]), positions, failed)
@@ -175,6 +185,17 @@ class Resampler:
             return str(error)
 
 
+def threaded(procedure: Callable[Concatenate[Fit, P], T]) -> Callable[Concatenate[Fit, P], T]:
+    """Let a procedure refit large stacks side by side. BLAS must not wake at any point in it."""
+
+    @wraps(procedure)
+    def run(fit: Fit, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with threads_for(fit.source.n * LEAST_COPIES // 2, fit.estimate.scale.p):
+            return procedure(fit, *args, **kwargs)
+
+    return run
+
+
 def group_members(rows: Batch) -> list[Codes]:
     """The positions of each group's rows; without groups, of all the rows."""
     if rows.group is None:
@@ -182,7 +203,7 @@ def group_members(rows: Batch) -> list[Codes]:
     return np.split(np.argsort(rows.group, kind="stable"), np.bincount(rows.group).cumsum()[:-1])
 
 
-def spectrum(fit: Fit, purpose: str) -> Spectrum:
+def need_spectrum(fit: Fit, purpose: str) -> Spectrum:
     """The estimate, for a procedure that needs eigenvalues."""
     if not isinstance(fit.estimate, Spectrum):
         raise UnsupportedError(

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sdrformula.core.batch import Batch, Response, Schema
-from sdrformula.core.blocks import own_threads, sum_in_threads
+from sdrformula.core.blocks import sum_in_threads
 from sdrformula.core.limits import check_memory, check_work
 from sdrformula.core.subsample import thin
+from sdrformula.core.threads import own_threads
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.inference.spline import Smoothed, Spline, fit_spline
 

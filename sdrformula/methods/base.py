@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from sdrformula.core.blocks import own_threads
 from sdrformula.core.cells import identity
 from sdrformula.core.cumulants import SliceMoments, slice_rows, third_cumulants
 from sdrformula.core.fit import Method, Spectrum, Support
@@ -16,6 +15,7 @@ from sdrformula.core.slicing import Slices, dr_default, make_slices
 from sdrformula.core.source import Source
 from sdrformula.core.spectrum import eigen
 from sdrformula.core.standardize import slice_and_standardize
+from sdrformula.core.threads import threads_for
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError, UnsupportedError
 from sdrformula.methods.options import check_options
@@ -57,17 +57,10 @@ class KernelMethod(Method):
         return np.maximum(eigenvalues, 0)
 
     def fit(self, source: Source, numdir: int) -> Spectrum:
-        p = len(source.schema.columns)
-        if p > 800 or (p <= 25 and source.n < 10_000):
-            return self._fit(source)
-        # In between, the p × p steps wake BLAS's threads, and are too small to repay them.
-        with own_threads():
-            return self._fit(source)
-
-    def _fit(self, source: Source) -> Spectrum:
-        scale, moments, rank, slices = measured = self.measure(source)
-        kernel = self.candidate(source, measured)
-        values, vectors = eigen(kernel, by_magnitude=self.signed)
+        with threads_for(source.n, len(source.schema.columns)):
+            scale, moments, rank, slices = measured = self.measure(source)
+            kernel = self.candidate(source, measured)
+            values, vectors = eigen(kernel, by_magnitude=self.signed)
         return Spectrum(
             scale=scale,
             rank=min(rank, scale.p),

@@ -1,3 +1,4 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -5,8 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from sdrformula import SDR
+from sdrformula import SDR, sdr
 from sdrformula.core.blocks import sum_in_threads
+from sdrformula.core.threads import own_threads, share_out
+from tests.samples import frame
 
 
 def blas_threads():
@@ -35,3 +38,29 @@ def test_blas_gets_its_threads_back_after_an_error_or_concurrent_fits():
         with ThreadPoolExecutor(3) as pool:
             assert_allclose(list(pool.map(fit, range(6))), [fit(0)] * 6, atol=1e-12)
         assert blas_threads() == before
+
+
+def test_shared_work_keeps_its_order_and_stops_at_an_error():
+    started = []
+
+    def f(i):
+        started.append(i)
+        time.sleep(0.001 * (i % 3))
+        return 1 / (i - 40)
+
+    with threadpool_limits(2), own_threads():
+        assert share_out(f, iter(range(30))) == [1 / (i - 40) for i in range(30)]
+        with pytest.raises(ZeroDivisionError):
+            share_out(f, range(1000))
+    assert max(started) < 500
+
+
+@pytest.mark.parametrize("method", ["sir", "phdres"])
+def test_resampling_and_tests_do_not_depend_on_the_threads(method):
+    def analyse(threads):
+        with threadpool_limits(threads):
+            res = sdr("y ~ .", frame(10_000), method)
+            return res.permutation_test(19, rng=0), res.bootstrap(1, 30, rng=0).bse, res.drop1()
+
+    for one, two in zip(analyse(1), analyse(2), strict=True):
+        np.testing.assert_allclose(one, two, rtol=1e-8)

@@ -1,6 +1,7 @@
 """Run many sign-flip tests in a fixed number of passes over the rows."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, chain, count
 from math import prod
 
 import numpy as np
@@ -11,6 +12,7 @@ from sdrformula.core.limits import check_memory, check_work
 from sdrformula.core.signflip.regression import Block, Regression, Sums, block_sums
 from sdrformula.core.source import Source
 from sdrformula.core.subsample import subsample
+from sdrformula.core.threads import share_out
 from sdrformula.core.types import Tensor, Vector
 
 SAMPLE_ROWS, MOST_SAMPLE_ROWS = 1024, 20_000  # for a law's shape: more where they are cheap
@@ -27,28 +29,29 @@ def sign_flip(
     Their blocks are made one hypothesis at a time, since together they can be very large.
     """
     n, first_row = source.n, prepare(source.head().take(slice(1)))
-    shapes = [block for hypothesis in hypotheses for block in hypothesis(first_row)]
-    if not shapes:
+    layout = [hypothesis(first_row) for hypothesis in hypotheses]
+    if not (shapes := list(chain(*layout))):
         return [np.empty(0) for _ in hypotheses]
     _check_size(n, shapes)
     widest = max(block.e.shape[-1] * probe.width for block in shapes for probe in block.probes)
     most = max(SAMPLE_ROWS, min(10**8 // widest**2, MOST_SAMPLE_ROWS))
 
     if n <= most:
-        rows, counts, surveyed = source.take(np.arange(n)), None, None
+        rows, counts = source.take(np.arange(n)), None
     else:
         fits, totals, rows, counts = _survey(source, prepare, hypotheses, shapes, most)
-        surveyed = zip(fits, totals, strict=True)
-    rows = prepare(rows)
+    rows, starts = prepare(rows), [0, *accumulate(map(len, layout))]
 
-    def pvalues(block: Block) -> list[Tensor]:
-        if surveyed is None:
-            fit, total = Regression(block_sums(block, rows.weights, n), block), None
-        else:
-            fit, total = next(surveyed)
-        return fit.pvalues(block, rows.weights, counts, total)
+    def pvalues(j: int, block: Block) -> list[Tensor]:
+        if counts is not None:
+            return fits[j].pvalues(block, rows.weights, counts, totals[j])
+        fit = Regression(block_sums(block, rows.weights, n), block)
+        return fit.pvalues(block, rows.weights, None, None)
 
-    return [np.array([p for block in test(rows) for p in pvalues(block)]) for test in hypotheses]
+    def test(i: int) -> Tensor:
+        return np.array([*chain(*map(pvalues, count(starts[i]), hypotheses[i](rows)))])
+
+    return share_out(test, range(len(hypotheses)))
 
 
 def _survey(

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sdrformula.core.blocks import own_threads
 from sdrformula.core.fit import Fit, Method
 from sdrformula.core.source import Source
 from sdrformula.core.spectrum import eigen
+from sdrformula.core.threads import own_threads
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.methods.forward.estimate import ForwardEstimate
 from sdrformula.methods.forward.local import DESCENT_ANCHORS, check_size

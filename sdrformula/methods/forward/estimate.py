@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sdrformula.core.blocks import own_threads
 from sdrformula.core.fit import Estimate
 from sdrformula.core.scale import Scale
+from sdrformula.core.threads import own_threads
 from sdrformula.core.types import Matrix
 
 

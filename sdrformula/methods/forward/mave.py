@@ -6,9 +6,9 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from sdrformula.core.blocks import own_threads
 from sdrformula.core.fit import Fit, Method, Support
 from sdrformula.core.source import Source
+from sdrformula.core.threads import own_threads
 from sdrformula.core.types import Matrix
 from sdrformula.errors import check_choice
 from sdrformula.methods.forward import local

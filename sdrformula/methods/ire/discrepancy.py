@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from sdrformula.core.blocks import own_threads
 from sdrformula.core.cells import identity, outer
+from sdrformula.core.threads import own_threads
 from sdrformula.core.types import Matrix, Tensor, Vector
 
 MAX_ITERATIONS = 500

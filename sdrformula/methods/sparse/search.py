@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import null_space
 
-from sdrformula.core.blocks import own_threads
+from sdrformula.core.threads import own_threads
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.methods.sparse.direction import Direction, find_direction
 from sdrformula.methods.sparse.folds import SETS, Folds
