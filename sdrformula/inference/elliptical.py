@@ -17,6 +17,7 @@ from sdrformula.errors import DataError
 
 SCATTER_ROWS = 10_000  # a sample this large gives the scatter to about 1%
 TREE_COLUMNS = 8  # with more, a k-d tree is slower than comparing every pair
+DISTRICT_ROWS = 10_000  # the most among which every pair is compared
 TREE_OPERATIONS = 2e5  # a search of a large tree takes as long as this much arithmetic
 VOTES_AT_ONCE = 2**16
 
@@ -30,7 +31,7 @@ def voronoi_weights(source: Source, sigma: float, votes: int, rng: np.random.Gen
             "twice as many rows as columns."
         )
     kept = standardize(source)[0].kept  # the other columns add nothing to any distance
-    each = 2.0 * n * len(kept) if len(kept) > TREE_COLUMNS else TREE_OPERATIONS
+    each = 2.0 * min(n, DISTRICT_ROWS) * len(kept) if len(kept) > TREE_COLUMNS else TREE_OPERATIONS
     check_work(f"{votes} votes among {n} rows", votes * each, "Lower nsamples, or use fewer rows.")
     x = x[:, kept]
     distinct, which, copies = np.unique(x, axis=0, return_inverse=True, return_counts=True)
@@ -68,6 +69,21 @@ def _robust_scale(x: Matrix, names: list[str], rng: np.random.Generator) -> tupl
 
 
 def _tally(z: Matrix, votes: int, rng: np.random.Generator) -> Vector:
+    """Each row's votes. Many wide rows vote in random districts, which keeps the cost linear.
+
+    Each district is a sample of the same law, and past 8 columns more rows are hardly any nearer.
+    """
+    n, p = z.shape
+    if p <= TREE_COLUMNS or n <= DISTRICT_ROWS:
+        return _nearest(z, votes, rng)
+    tally, order = np.zeros(n), rng.permutation(n)
+    for run in tiles(n, DISTRICT_ROWS):
+        if share := votes * run.stop // n - votes * run.start // n:
+            tally[order[run]] = _nearest(z[order[run]], share, rng)
+    return tally
+
+
+def _nearest(z: Matrix, votes: int, rng: np.random.Generator) -> Vector:
     """How many of `votes` standard normal points are nearest to each row of z."""
     from sklearn.neighbors import NearestNeighbors
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from sdrformula import DataError, SDRError, elliptical_weights, sdr
+from sdrformula.inference import elliptical
 from sdrformula.inference.elliptical import _tally
 
 rng = np.random.default_rng(0)
@@ -98,3 +99,13 @@ def test_most_rows_on_a_plane_are_refused(seed):
 def test_refusals(arguments, options, message):
     with pytest.raises(SDRError, match=message):
         elliptical_weights(*arguments, **options)
+
+
+def test_districts_weigh_as_one_search_of_their_size_does(monkeypatch):
+    z = 1.5 * np.random.default_rng(1).normal(size=(3001, 9))
+    monkeypatch.setattr(elliptical, "DISTRICT_ROWS", 1001)
+    tally = _tally(z, 30_007, np.random.default_rng(2))
+    alone = _tally(z[:1000], 30_007, np.random.default_rng(2))
+    assert tally.sum() == 30_007
+    assert tally @ z.var(axis=1) == pytest.approx(alone @ z[:1000].var(axis=1), 0.04)
+    assert np.average(z.var(axis=1), weights=tally) < 0.6 * z.var(axis=1).mean()
