@@ -1,7 +1,7 @@
 """The partitions of a Dask frame, on whichever scheduler is current."""
 
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
@@ -13,6 +13,7 @@ from sdrformula.data.lazy.partitions import (
     Scores,
     Task,
     merge,
+    merge_in_order,
     pair_up,
     progress,
     reading,
@@ -94,18 +95,23 @@ class _Step:
 
 def _on_cluster(client: Any, results: list[Any], bar: Any) -> Any:
     from dask import config
+    from distributed import as_completed
 
     # Notes travel inside the graph, where the loss of a worker cannot take them with it.
     with config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
-        futures = client.compute(results)[::-1]
-    total = None
-    try:
-        while futures:
-            total = merge(total, futures.pop().result())
+        futures = client.compute(results)
+    position = {future.key: i for i, future in enumerate(futures)}
+
+    def arrivals() -> Iterator[tuple[int, Any]]:
+        for future, value in as_completed(futures, with_results=True):  # type: ignore[no-untyped-call]
+            future.release()
             bar.update()
+            yield position[future.key], value
+
+    try:
+        return merge_in_order(arrivals())
     finally:
         client.cancel(futures)
-    return total
 
 
 def _on_this_machine(results: list[Any], bar: Any) -> Any:

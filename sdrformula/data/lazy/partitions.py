@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from itertools import repeat, zip_longest
 from typing import Any, TypeAlias
 
@@ -46,6 +47,19 @@ class Partitions(ABC):
 
 def merge(a: Any, b: Any) -> Any:
     return b if a is None else a if b is None else add_up(a, b)
+
+
+def merge_in_order(arrivals: Iterable[tuple[int, Any]]) -> Any:
+    """Merge numbered results that come in any order. Pairing them by number fixes the rounding."""
+    waiting: dict[tuple[int, int], Any] = {}  # by the first number and the count that each covers
+    for start, value in arrivals:
+        size = 1
+        while (start ^ size, size) in waiting:
+            other = waiting.pop((start ^ size, size))
+            value = merge(other, value) if start & size else merge(value, other)
+            start, size = start & ~size, 2 * size
+        waiting[start, size] = value
+    return reduce(merge, (waiting[key] for key in sorted(waiting)), None)
 
 
 @contextmanager
