@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.simulate import LAWS, print_header, print_row, rejection_rate
-from sdrformula import SDR, DataError, SDRWarning
+from sdrformula import SDR, SDRWarning
 
 
 def additive(g, noise=0.25):
@@ -68,6 +68,7 @@ CASES = [
     Case("yc", SIN),
     Case("stein4", COS2),
 ]
+WITH_FEW_ROWS = ("sir", "save", "directional", "cume", "iht", "ols", "phdres", "yc", "cf", "pooled")
 
 
 def rate(case, law, n, p, shares, null, runs):
@@ -83,10 +84,7 @@ def rate(case, law, n, p, shares, null, runs):
         fit = SDR(y, x, case.method, numdir=null + 1, **case.options).fit()
         return fit.dimension_test()["pvalue"][null]
 
-    try:
-        return f"{rejection_rate(pvalue, runs, case.label, law, n, p, shares):.1f}"
-    except DataError:  # too few rows for the method
-        return "-"
+    return f"{rejection_rate(pvalue, runs, case.label, law, n, p, shares):.1f}"
 
 
 def positives_rate(n, d, runs):
@@ -146,7 +144,7 @@ def main(part="level", runs="1000", *only):
     elif part == "few":
         sizes = [(d, n, p) for n, p in [(40, 8), (100, 20)] for d in (0, 1)]
         designs = {f"d = {d}, {n} × {p}": (n, p, [1] * d, d) for d, n, p in sizes}
-        table(cases, designs, int(runs))
+        table([case for case in cases if case.label in WITH_FEW_ROWS], designs, int(runs))
     else:
         designs = {
             "n = 400, p = 5": (400, 5, [1, None], 1),

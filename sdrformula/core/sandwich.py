@@ -15,6 +15,7 @@ from sdrformula.core.chisq import Mixture
 from sdrformula.core.hermite import Hermite, squared_norms
 from sdrformula.core.source import Source
 from sdrformula.core.subsample import subsample
+from sdrformula.core.threads import share_out
 from sdrformula.core.types import Matrix, Vector
 
 MOST_COLUMNS = 3000  # of Cov(ψ), if it is to be built
@@ -98,35 +99,39 @@ def _from_pairs(
     """Use the inner products ψᵢ′ψⱼ, whose matrix has the same spectrum."""
     n = source.n
 
-    def norms(block: Batch) -> list[Vector]:
+    responses = {(part.e.start, part.e.stop): part.e for part in parts}  # which parts may share
+
+    def norms(block: Batch, parts: Sequence[Part]) -> list[Vector]:
         e, t = terms(block)
-        return [squared_norms(e[:, part.e]) * basis.norms(t[:, part.t]) for part in parts]
+        sizes = {key: squared_norms(e[:, columns]) for key, columns in responses.items()}
+        return [sizes[part.e.start, part.e.stop] * basis.norms(t[:, part.t]) for part in parts]
 
     most = MOST_PAIRED_ROWS if n <= MOST_PAIRED_ROWS else 1000
-    rows, counts = subsample(source, most, lambda block: norms(block)[0])
+    rows, counts = subsample(source, most, lambda block: norms(block, parts[:1])[0])
     # The trace is the mean of the law, so it must come from every row.
-    traces = source.reduce(lambda block: np.sum(norms(block), axis=1)) / n
-    (e, t), share = terms(rows), counts / n
-    laws = []
-    for part, trace in zip(parts, traces, strict=True):
+    traces = source.reduce(lambda block: np.sum(norms(block, parts), axis=1)) / n
+    (e, t), root = terms(rows), np.sqrt(counts / n)
+    shared = e[:, parts[0].e] @ e[:, parts[0].e].T if len(responses) == 1 else None
+
+    def law(part: Part, trace: float) -> Mixture:
         inner = basis.gram(t[:, part.t], t[:, part.t])
-        inner *= e[:, part.e] @ e[:, part.e].T
+        inner *= e[:, part.e] @ e[:, part.e].T if shared is None else shared
         if part.mean_norm and rows.n == n:  # at the sizes that are sampled, the mean is negligible
             inner -= inner.mean(axis=0)
             inner -= inner.mean(axis=1)[:, None]
         own = inner.diagonal() / n
-        inner *= np.sqrt(share)[:, None] * np.sqrt(share)
+        inner *= root
+        inner *= root[:, None]
         np.fill_diagonal(inner, 0)
         # A sampled row stands for `counts` rows, each of which pairs with itself only once.
-        across = squared_norms(inner)
-        s2 = counts @ own**2 + across.sum()
-        s3 = (
-            counts @ own**3 + 3 * own @ across + np.vdot(inner.T @ inner, inner)
-            if third
-            else np.nan
+        across, s3 = squared_norms(inner), np.nan
+        if third:
+            s3 = float(counts @ own**3 + 3 * own @ across + np.vdot(inner.T @ inner, inner))
+        return Mixture(
+            float(trace - part.mean_norm), float(counts @ own**2 + across.sum()), float(s3)
         )
-        laws.append(Mixture(float(trace - part.mean_norm), float(s2), float(s3)))
-    return laws
+
+    return share_out(lambda job: law(*job), zip(parts, traces, strict=True))
 
 
 def _power_sums(covariance: Matrix, third: bool) -> Mixture:

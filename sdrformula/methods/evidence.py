@@ -19,7 +19,7 @@ from sdrformula.core.scale import Scale
 from sdrformula.core.signflip import Block, Probe
 from sdrformula.core.source import Source
 from sdrformula.core.stein import Features
-from sdrformula.core.types import Codes, Matrix
+from sdrformula.core.types import Codes, Matrix, Vector
 
 
 class Refit(NamedTuple):
@@ -38,8 +38,8 @@ class Evidence(NamedTuple):
     orders
         The orders of the features of W.
     cross : (K, p) or None
-        Cov(F, z), if the method fits its directions to it. At order 1 only the combinations of F
-        that are uncorrelated with U are then left to test.
+        Cov(F, z), if the method fits its directions to it. In a test of dimension only the
+        combinations of F that are uncorrelated with U are then left to test at order 1.
     detrend
         The method ignores linear trends, so every block controls for all of z.
     mixed
@@ -102,36 +102,39 @@ class Split:
             e = np.hstack([f, f * u]) if self.iterated else f
             e = e if self.reduction is None else times(e, self.reduction)
             t = w if group is None else by_group(z, group, self.common_map)
-            blocks += [Block(e, self._controls([u], group), _probes(t, [1]))] if e.shape[1] else []
+            blocks += [Block(e, self._controls([u], group), probes(t, [1]))] if e.shape[1] else []
         if top == 1:
             return blocks
-        f, smooth = f / _length(u) if self.damp else f, [u, *_radial(u)]
+        f, smooth = f / _length(u) if self.damp else f, [u, *radial(squared_norms(u), u.shape[-1])]
         # Tempered cubes hold a little of W itself, which must not count at their order.
         controls = self._controls([*smooth, w] if self.detrend or top > 2 else smooth, group)
-        blocks.append(Block(f, controls, _probes(w, [r for r in self.orders if r > 1])))
+        blocks.append(Block(f, controls, probes(w, [r for r in self.orders if r > 1])))
         for order in range(1, top if self.mixed and u.shape[1] else 1):
             e = _mixed(f, u, top - order)
-            blocks.append(Block(e, self._controls(smooth, group), _probes(w, [order])))
+            blocks.append(Block(e, self._controls(smooth, group), probes(w, [order])))
         return blocks
 
     def coordinate_blocks(self, rows: Batch) -> list[Block]:
         """A predictor must not be dropped for acting at a lower order, so every order is tried."""
         z, f, _, group, _ = rows
         u, w = by_group(z, group, self.u_map), by_group(z, group, self.w_map)
-        controls, top = self._controls([u, *_radial(u)], group), self.orders[-1]
+        controls, top = (
+            self._controls([u, *radial(squared_norms(u), u.shape[-1])], group),
+            self.orders[-1],
+        )
         blocks = [
-            Block(_mixed(f, u, power), controls, _probes(w, range(1, top - power + 1)))
+            Block(_mixed(f, u, power), controls, probes(w, range(1, top - power + 1)))
             for power in range(min(top, 3) if self.mixed and u.shape[-1] else 1)
         ]
         if self.reduction is not None:  # all of F stays, since W may carry a direction of its own
-            blocks.append(Block(times(f, self.reduction), controls, _probes(w, [1])))
+            blocks.append(Block(times(f, self.reduction), controls, probes(w, [1])))
         return blocks
 
     def _controls(self, columns: list[Matrix], group: Codes | None) -> Matrix:
         return within_groups(columns, group, self.u_map.shape[-3])
 
 
-def _probes(w: Matrix, orders: Iterable[int]) -> list[Probe]:
+def probes(w: Matrix, orders: Iterable[int]) -> list[Probe]:
     """The features of W of these orders. Order 2 is split in two: the shape of W, and its length.
 
     With heavy elliptical tails the length of W grows with that of U, and a few long rows dominate.
@@ -139,16 +142,16 @@ def _probes(w: Matrix, orders: Iterable[int]) -> list[Probe]:
     left with a smooth trend in |U|, which the controls remove. Both depend on W alone, so they
     also stay valid when W is independent of U, whatever its law.
     """
-    probes = []
+    found = []
     for order in orders:
         if order != 2:
-            probes.append(Probe(w if order == 1 else _temper(w), Hermite(order)))
+            found.append(Probe(w if order == 1 else _temper(w), Hermite(order)))
             continue
         length = 1 + squared_norms(w)[..., None]
         if w.shape[-1] > 1:
-            probes.append(Probe(w / np.sqrt(length), Traceless()))
-        probes.append(Probe(np.log(length), Hermite(1)))
-    return probes
+            found.append(Probe(w / np.sqrt(length), Traceless()))
+        found.append(Probe(np.log(length), Hermite(1)))
+    return found
 
 
 def _temper(w: Matrix) -> Matrix:
@@ -161,10 +164,10 @@ def _mixed(f: Matrix, u: Matrix, order: int) -> Matrix:
     return kronecker_rows(f, Hermite(order).explicit(_temper(u))).mT if order else f
 
 
-def _radial(u: Matrix) -> list[Matrix]:
-    """Smooth functions of |U|."""
-    length = _length(u)
-    return [np.log(length), 1 / length] if u.shape[-1] else []
+def radial(size: Vector, columns: int) -> list[Matrix]:
+    """Smooth functions of `size`, which is |U|²."""
+    length = 1 + size[..., None] / (columns + 2)
+    return [np.log(length), 1 / length] if columns else []
 
 
 def _length(u: Matrix) -> Matrix:

@@ -22,6 +22,7 @@ from sdrformula.core.types import Matrix, Tensor
 from sdrformula.errors import DataError
 from sdrformula.methods.evidence import Evidence, Refit, Split
 from sdrformula.methods.fitted import spectrum
+from sdrformula.methods.wide_split import WideSplits
 
 SECOND_OPINION = 0.2  # a p-value below this is checked against the directions of a robust refit
 STACKED_VALUES = 2**15  # of z, in the coordinate tests that are worked out together
@@ -37,8 +38,9 @@ def dimension_tests(fit: Fit, evidence: Evidence, count: int) -> list[Test]:
 
     def pvalues(vectors: Matrix, nulls: Sequence[int]) -> list[float]:
         splits = [Split(evidence, vectors[:, :m], vectors[:, m:]) for m in nulls]
-        hypotheses: list[Hypothesis] = [split.dimension_blocks for split in splits]
-        return list(map(float, _pvalues(evidence, hypotheses, vectors)))
+        prepare = _preparer(evidence, vectors)
+        each = _pvalues(evidence.source, prepare, [split.dimension_blocks for split in splits])
+        return list(map(float, each))
 
     shown = pvalues(spectrum(fit).vectors, range(count))
     tests = [Test(nan, nan, pvalue) for pvalue in shown]
@@ -64,13 +66,17 @@ def coordinate_tests(
 
     With `d`, the d combinations of F that U explains best also get a test of their own.
     """
-    evidence = evidence._replace(cross=None) if d is None else evidence
-    height = max(1, STACKED_VALUES // (evidence.source.n * evidence.scale.p))
-    runs = (list(run) for _, run in groupby(contrasts, np.shape))
-    stacks = (np.array(run[i]) for run in runs for i in tiles(len(run), height))
-    splits = [Split(evidence, *evidence.scale.split(stack), d) for stack in stacks]
-    pvalues = np.concatenate(_pvalues(evidence, [split.coordinate_blocks for split in splits]))
-    return [Test(nan, nan, pvalue) for pvalue in pvalues.tolist()]
+    if WideSplits.suit(evidence):
+        wide = WideSplits(evidence, evidence.scale.spans(contrasts), d)
+        each = _pvalues(evidence.source, wide.prepare, wide.hypotheses())
+    else:
+        evidence = evidence._replace(cross=None) if d is None else evidence
+        height = max(1, STACKED_VALUES // (evidence.source.n * evidence.scale.p))
+        runs = (list(run) for _, run in groupby(contrasts, np.shape))
+        stacks = (np.array(run[i]) for run in runs for i in tiles(len(run), height))
+        splits = [Split(evidence, *evidence.scale.split(stack), d) for stack in stacks]
+        each = _pvalues(evidence.source, _preparer(evidence), [s.coordinate_blocks for s in splits])
+    return [Test(nan, nan, pvalue) for pvalue in np.hstack(each).tolist()]
 
 
 def _standardiser(evidence: Evidence, rotation: Matrix | None = None) -> Callable[[Batch], Matrix]:
@@ -97,13 +103,13 @@ def _robust_vectors(
     return complete(np.linalg.qr(basis).Q)
 
 
-def _pvalues(
-    evidence: Evidence, hypotheses: list[Hypothesis], rotation: Matrix | None = None
-) -> list[Tensor]:
+def _preparer(evidence: Evidence, rotation: Matrix | None = None) -> Callable[[Batch], Batch]:
     standardise, features = _standardiser(evidence, rotation), evidence.features
+    return lambda rows: rows._replace(x=standardise(rows), y=features(rows))
 
-    def prepare(rows: Batch) -> Batch:
-        return rows._replace(x=standardise(rows), y=features(rows))
 
-    each = sign_flip(evidence.source, prepare, hypotheses)
+def _pvalues(
+    source: Source, prepare: Callable[[Batch], Batch], hypotheses: list[Hypothesis]
+) -> list[Tensor]:
+    each = sign_flip(source, prepare, hypotheses)
     return [(len(pvalues) * pvalues).min(axis=0, initial=1.0) for pvalues in each]

@@ -84,8 +84,9 @@ class Stein(KernelMethod):
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
         check_marginal(self, d)
         m = stein_moments(fit)
-        evidence = Evidence(m.sums.source, m.sums.scale, m.sums.features, self.orders, mixed=True)
-        tests = fliptests.coordinate_tests(evidence, contrasts)
+        evidence = Evidence(m.sums.source, m.sums.scale, m.sums.features, self.orders)
+        tested = evidence._replace(cross=m.cross, mixed=self.orders != (1,))
+        tests = fliptests.coordinate_tests(tested, contrasts)
         return _with_statistics(m, evidence, m.sums.scale.spans(contrasts), tests)
 
 

@@ -12,6 +12,7 @@ from sdrformula.core.hermite import Hermite
 from sdrformula.core.signflip import Block, Probe, passes, sign_flip
 from sdrformula.core.source import MemorySource
 from sdrformula.core.subsample import subsample
+from sdrformula.methods import wide_split
 
 
 def source(n, p, k, seed=0, weighted=False):
@@ -32,7 +33,7 @@ def ours(data, order):
 
 def influence(rows, order):
     """Ψ and the evidence, by explicit regression."""
-    e, controls, [(w, basis)] = block(rows, order)
+    e, controls, [(w, basis)], _ = block(rows, order)
     root = np.ones((rows.n, 1)) if rows.weights is None else np.sqrt(rows.weights)[:, None]
     hat = root * controls @ np.linalg.pinv(root * controls)
     e, features = (root * a - hat @ (root * a) for a in (e, basis.explicit(w).T))
@@ -116,3 +117,18 @@ def test_stacked_coordinate_tests_equal_those_done_one_by_one(method, grouped):
     for j, name in enumerate(res.params.index):
         alone = res.coordinate_test(np.delete(np.eye(5), j, axis=1)).values()
         assert_allclose(together.loc[name], list(alone.values()), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("method", "d"), [("sir", None), ("sir", 1), ("ols", None), ("save", None)]
+)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_fitted_values_stand_in_for_many_controls(method, d, weighted, monkeypatch):
+    x, y, weights, *_ = source(300, 30, 1, weighted=weighted).batch
+    res = SDR(y[:, 0] + x[:, 0] + 0.25 * x[:, 1], x, method, weights=weights).fit()
+    lean = res.drop1(d=d)["pvalue"].sort_index()
+    monkeypatch.setattr(wide_split, "WIDE", 1000)
+    full = res.drop1(d=d)["pvalue"].sort_index()
+    assert not lean.equals(full)
+    assert lean["x1"] < 1e-6
+    assert np.abs(lean - full).mean() < 0.05

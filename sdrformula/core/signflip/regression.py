@@ -24,11 +24,15 @@ class Probe(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Response terms e (n, K), to be tested against each probe given the controls (n, k)."""
+    """Response terms e (n, K), to be tested against each probe given the controls (n, k).
+
+    `leverage`, (n,) and before weights, is for controls that stand in for a larger set.
+    """
 
     e: Matrix
     controls: Matrix
     probes: list[Probe]
+    leverage: Vector | None = None
 
     def costs(self, probe: Probe, n: int) -> tuple[float, float]:
         """Operations needed on n rows with the probe built, and with only its inner products."""
@@ -132,7 +136,8 @@ class Regression:
         """Orthonormal controls, and the weighted residuals of e, scaled for leverage."""
         q, e = times(block.controls, self.whiten), self._response(block)
         w = 1.0 if weights is None else weights
-        e *= (w / np.sqrt(np.maximum(1 - w * squared_norms(q), 1e-6)))[..., None]
+        leverage = squared_norms(q) if block.leverage is None else block.leverage
+        e *= (w / np.sqrt(np.maximum(1 - w * leverage, 1e-6)))[..., None]
         return q, e
 
 
