@@ -6,6 +6,7 @@ It takes about half an hour with the R packages, most of it in R. Each part also
 `out_of_core`, which writes 8 GB, and the simulations are not among them.
 """
 
+import os
 import subprocess
 import sys
 
@@ -16,8 +17,12 @@ PARTS = [
     "speed_ire",
     "accuracy_speed",
     "sparse",
+    "diagnostics speed",
 ]
 
 for part in PARTS:
     print(f"\n## {part}\n", flush=True)
-    subprocess.run([sys.executable, "-m", f"benchmarks.{part}"], check=True)
+    # This part counts CPU seconds, to which idle BLAS threads would add.
+    threads = {"OPENBLAS_NUM_THREADS": "1"} if part == "accuracy_speed" else {}
+    command = [sys.executable, "-m", *f"benchmarks.{part}".split()]
+    subprocess.run(command, check=True, env=os.environ | threads)

@@ -5,18 +5,9 @@ dr takes about a minute on the large data; add --small to leave those rows out.
 
 import sys
 
-import numpy as np
-import pandas as pd
-
 from benchmarks.simulate import print_header, print_row
-from benchmarks.timing import r_seconds, ratio, seconds, show
+from benchmarks.timing import r_seconds, ratio, sample, seconds, show
 from sdrformula import elliptical_weights, sdr
-
-
-def sample(n, p):
-    rng = np.random.default_rng(n)
-    frame = pd.DataFrame(rng.normal(size=(n, p))).add_prefix("x")
-    return frame.assign(y=frame.x0 + frame.x1**2 + 0.5 * rng.normal(size=n))
 
 
 def report(work, frame, ours, theirs=None, setup="", times=1):
@@ -43,7 +34,7 @@ def weights(frame, theirs=None):
 
 def main():
     print_header("Work", "n", "p", "sdrformula", "dr", "Speed-up")
-    small, middle = sample(200, 8), sample(400, 10)
+    small, middle = sample(200, 8)[2], sample(400, 10)[2]
     for method in ("sir", "save", "phdres"):
         permutations(small, method)
     res = sdr("y ~ .", middle)
@@ -57,7 +48,7 @@ def main():
     report("Bootstrap, 999 resamples", middle, lambda: res.bootstrap(2, rng=0))
     weights(small, "dr.weights(y ~ ., d)")
     if "--small" not in sys.argv:
-        large = sample(10_000, 10)
+        large = sample(10_000, 10)[2]
         for method in ("sir", "save", "phdres"):
             permutations(large, method)
         weights(large)

@@ -1,6 +1,6 @@
 """Sufficient dimension reduction with R's formula interface."""
 
-from sdrformula.api import SDR, sdr, slice_response
+from sdrformula.api import SDR, sdr
 from sdrformula.comparison import compare
 from sdrformula.core.chisq import chi2_mixture_sf
 from sdrformula.core.cumulants import SliceMoments
@@ -34,6 +34,7 @@ from sdrformula.methods.table import support_table
 from sdrformula.methods.transformed import CF, Moment
 from sdrformula.methods.yincook import Stein4, YinCook
 from sdrformula.results import SDRResults
+from sdrformula.slices import slice_response
 from sdrformula.weights import elliptical_weights
 
 __version__ = "0.1.0"

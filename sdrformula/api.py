@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sdrformula.core.fit import Fit, Method
-from sdrformula.core.slicing import Slices, make_slices
 from sdrformula.core.support import fit_method
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.data import Dataset, caller_scope, from_arrays, from_formula
 from sdrformula.errors import check_count, warn
 from sdrformula.methods import MethodSpec, method_class, option_names, resolve
-from sdrformula.methods.sir import SIR
+from sdrformula.report.call import call_text
 from sdrformula.results import SDRResults
 
 NUMDIR = 4
+_ROW_OPTIONS = ("group", "weights", "subset", "missing")
 
 
 def sdr(
@@ -84,19 +84,6 @@ def sdr(
         missing=missing,
         **method_options,
     ).fit()
-
-
-def slice_response(
-    y: Any, nslices: int | Sequence[int] | None = None, slicing: str = "dr"
-) -> Slices:
-    """The slices that a fit would make of a response, or of several in columns; 2 by default.
-
-    >>> slice_response([5, 1, 1, 1, 2, 3, 4, 6], 2).labels
-    array([1, 0, 0, 0, 0, 1, 1, 1])
-    """
-    options = SIR(nslices=nslices, slicing=slicing)
-    source = from_arrays(y, np.zeros((len(y), 1))).source
-    return make_slices(source.outcomes(), source.schema, options.nslices, 2, slicing)
 
 
 class SDR:
@@ -235,31 +222,5 @@ class SDR:
 
     def call(self) -> str:
         """The call, as it could have been written. An argument given as an array shows as "..."."""
-        options = {"method": self.method.name} | self.method.options()
-        if self.numdir != NUMDIR:
-            options["numdir"] = self.numdir
-        head, names = self.data.source.head(), self.data.names
-        given = (head.group, head.weights, None, head.labels)
-        texts = (names.group, names.weights, names.subset, names.labels)
-        for option, values, text in zip(
-            ("group", "weights", "subset", "slicing"), given, texts, strict=True
-        ):
-            if text is not None or values is not None:
-                options[option] = ... if text is None else text
-        if self.data.n_missing:
-            options["missing"] = "drop"
-        words = ", ".join(f"{name}={_literal(value)}" for name, value in options.items())
-        return (
-            f"SDR(y, X, {words})"
-            if self.formula is None
-            else f"sdr({_literal(self.formula)}, {words})"
-        )
-
-
-_ROW_OPTIONS = ("group", "weights", "subset", "missing")
-
-
-def _literal(value: object) -> str:
-    if isinstance(value, str):
-        return f'"{value}"' if '"' not in value else repr(value)
-    return "..." if value is ... else repr(value)
+        numdir = {} if self.numdir == NUMDIR else {"numdir": self.numdir}
+        return call_text(self.data, {"method": self.method.name} | self.method.options() | numdir)

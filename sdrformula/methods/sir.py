@@ -18,7 +18,6 @@ from sdrformula.core.types import Matrix
 from sdrformula.errors import SDRError
 from sdrformula.methods import fliptests
 from sdrformula.methods.base import SlicedMethod
-from sdrformula.methods.fitted import spectrum
 from sdrformula.methods.inverse import slice_evidence
 from sdrformula.methods.sir_sandwich import Sandwich
 
@@ -28,7 +27,7 @@ class SIR(SlicedMethod):
     """Sliced inverse regression: M = Var E(z | y), the inverse cumulant of order 1.
 
     It finds trends, and misses a direction along which y is symmetric. Its `pvalue` is the
-    sandwich test; with too few rows for that, it is the sign-flip test on the same slices.
+    sandwich test; where rows are too few or too influential for that, it is the sign-flip test.
 
     Parameters
     ----------
@@ -61,10 +60,8 @@ class SIR(SlicedMethod):
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         theory = Sandwich(fit, self.pool, self.chi2approx)
         (holds,) = theory.holds(Spans.trailing(identity(theory.scale.p), 1))
-        values = spectrum(fit).strength
-        statistics = [
-            fit.source.n * float(values[m : fit.estimate.rank].sum()) for m in range(count)
-        ]
+        values = np.linalg.eigvalsh(theory.means @ theory.means.T)[::-1][: fit.estimate.rank]
+        statistics = [fit.source.n * max(float(values[m:].sum()), 0.0) for m in range(count)]
         if holds:
             left, _, right = np.linalg.svd(theory.means)
             parts = [Part(slice(m, None), slice(m, None)) for m in range(count)]

@@ -1,0 +1,23 @@
+"""The front door to slicing a response without fitting it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sdrformula.core.slicing import Slices, make_slices
+from sdrformula.data import from_arrays
+from sdrformula.methods.sir import SIR
+
+
+def slice_response(
+    y: Any, nslices: int | Sequence[int] | None = None, slicing: str = "dr"
+) -> Slices:
+    """The slices that a fit would make of a response, or of several in columns; 2 by default.
+
+    >>> slice_response([5, 1, 1, 1, 2, 3, 4, 6], 2).labels
+    array([1, 0, 0, 0, 0, 1, 1, 1])
+    """
+    options = SIR(nslices=nslices, slicing=slicing)
+    source = from_arrays(y, np.zeros((len(y), 1))).source
+    return make_slices(source.outcomes(), source.schema, options.nslices, 2, slicing)
