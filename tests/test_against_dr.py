@@ -80,7 +80,7 @@ def test_coordinate_tests(case):
     if res.slices.count - 1 <= 5:  # with more slices dr's laws lack components
         close(test.pvalue_restricted, case["marginal"][1])
     if res.slices.count <= 5:
-        close(test.pvalue, case["marginal_sandwich"][1])
+        close(test.pvalue_general, case["marginal_sandwich"][1])
 
 
 @pytest.mark.parametrize(("method", "factor"), [("sir", 3), ("save", 1)])

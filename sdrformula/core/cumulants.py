@@ -12,6 +12,7 @@ import numpy as np
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import sum_in_threads, tiles
 from sdrformula.core.cells import by_cell, identity, outer
+from sdrformula.core.limits import check_memory
 from sdrformula.core.moments import Moments
 from sdrformula.core.scale import Scale, project
 from sdrformula.core.source import Source
@@ -88,10 +89,16 @@ class SliceRows(SliceMoments):
         return np.stack([(b.T * w) @ b for b, w in self._rows])
 
     def cumulant(self, order: int) -> Tensor:
+        if order == 3:
+            check_memory("The third cumulants", 3 * len(self.share) * self.p**3, "Use square(3).")
+            packed = [power_sums(b, w[:, None], 3) for b, w in self._rows]
+            return unpack(np.vstack(packed), self.p, 3)
         return self._covariances if order == 2 else super().cumulant(order)
 
     def square(self, order: int, share: Vector | None = None) -> Matrix:
         share = self.share if share is None else share
+        if order == 1:
+            return super().square(order, share)
         if order == 3:
             parts = zip(share, self._rows, strict=True)
             return sum((f * _third_square(b, w[:, None]) for f, (b, w) in parts), np.zeros(1))

@@ -47,7 +47,7 @@ class Test:
 @runtime_checkable
 class HasDimensionTest(Protocol):
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
-        """Tests of dimension m against more than m, for m = 0, …, count − 1 at least."""
+        """Tests of dimension m against more than m, for m = 0, …, count − 1 where possible."""
 
 
 @runtime_checkable

@@ -190,7 +190,8 @@ def threaded(procedure: Callable[Concatenate[Fit, P], T]) -> Callable[Concatenat
 
     @wraps(procedure)
     def run(fit: Fit, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with threads_for(fit.source.n * LEAST_COPIES // 2, fit.estimate.scale.p):
+        # A stack holds several copies of the rows, so threads pay at a quarter of the usual n.
+        with threads_for(4 * fit.source.n, fit.estimate.scale.p):
             return procedure(fit, *args, **kwargs)
 
     return run
@@ -216,8 +217,11 @@ def need_spectrum(fit: Fit, purpose: str) -> Spectrum:
 def _stacks(method: Method) -> bool:
     """Whether the method stacks. A user's subclass, with a kernel of its own, must say so anew."""
     kind = type(method)
-    promiser = next(base for base in kind.__mro__ if "stacks" in vars(base))
-    return method.stacks and promiser.__module__ == kind.__module__
+    promiser, author = (
+        next((base for base in kind.__mro__ if name in vars(base)), kind)
+        for name in ("stacks", "kernel")
+    )
+    return method.stacks and issubclass(promiser, author)
 
 
 def _sound(stack: Estimate, d: int) -> list[bool]:

@@ -56,7 +56,12 @@ def rank_terms(
         check_choice("by", by, [name for name in test.values() if name.startswith("pvalue")])
     # A term whose columns were all dropped adds nothing, so it is the first to go.
     idle = [(label, Test(0.0, nan, 1.0)) for label, c in contrasts.items() if not c.shape[1]]
-    return idle + sorted(tests.items(), key=lambda item: -getattr(item[1], by))
+
+    def weakest_first(item: tuple[str, Test]) -> tuple[float, float]:
+        label, test = item  # p-values tie when they underflow to 0, or are capped at 1
+        return -getattr(test, by), test.statistic / live[label].shape[1]
+
+    return idle + sorted(tests.items(), key=weakest_first)
 
 
 def eliminate(

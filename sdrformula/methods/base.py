@@ -17,7 +17,7 @@ from sdrformula.core.spectrum import eigen
 from sdrformula.core.standardize import slice_and_standardize
 from sdrformula.core.threads import threads_for
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.errors import DataError, UnsupportedError
+from sdrformula.errors import DataError, SDRError, UnsupportedError
 from sdrformula.methods.options import check_options
 
 
@@ -52,15 +52,21 @@ class KernelMethod(Method):
         """The matrix to decompose. Override this if it needs another look at the rows."""
         return self.kernel(measured.moments)
 
+    def decompose(self, source: Source, measured: Measured) -> tuple[Matrix, Vector, Matrix, int]:
+        """The kernel, its eigenvalues and eigenvectors, and its rank at most."""
+        kernel = self.candidate(source, measured)
+        if not self.kernel.__module__.startswith(f"{__package__}."):
+            kernel = _checked(kernel, measured.scale, type(self).__name__)
+        return kernel, *eigen(kernel, by_magnitude=self.signed), measured.rank
+
     def strength(self, eigenvalues: Vector, m: Any) -> Vector:
         """Non-negative evidence for each direction."""
         return np.maximum(eigenvalues, 0)
 
     def fit(self, source: Source, numdir: int) -> Spectrum:
         with threads_for(source.n, len(source.schema.columns)):
-            scale, moments, rank, slices = measured = self.measure(source)
-            kernel = self.candidate(source, measured)
-            values, vectors = eigen(kernel, by_magnitude=self.signed)
+            scale, moments, _, slices = measured = self.measure(source)
+            kernel, values, vectors, rank = self.decompose(source, measured)
         return Spectrum(
             scale=scale,
             rank=min(rank, scale.p),
@@ -158,3 +164,15 @@ class SlicedMethod(KernelMethod):
             covariance += (identity(scale.p) - scale.covariance)[..., None, :, :]
         third = [third_cumulants(slices.label(source), scale, moments)] if self.order == 3 else []
         return Measured(scale, SliceMoments(share, (mean, covariance, *third)), rank, slices)
+
+
+def _checked(kernel: Any, scale: Scale, owner: str) -> Matrix:
+    """A user's kernel. The eigen step would read half of an asymmetric one without complaint."""
+    matrix, shape = np.asarray(kernel, dtype=float), (*scale.mean.shape[:-1], scale.p, scale.p)
+    if matrix.shape != shape:
+        raise SDRError(f"{owner}.kernel must return a matrix of shape {shape}, not {matrix.shape}.")
+    if not np.isfinite(matrix).all():
+        raise DataError(f"{owner}.kernel returned values that are not finite.")
+    if np.abs(matrix - matrix.mT).max() > 1e-8 * np.abs(matrix).max():
+        raise SDRError(f"{owner}.kernel must return a symmetric matrix, such as M @ M.T.")
+    return matrix

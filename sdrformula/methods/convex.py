@@ -19,8 +19,8 @@ from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError, SDRError, warn
 from sdrformula.methods import fliptests
 from sdrformula.methods.base import KernelMethod, Measured
-from sdrformula.methods.evidence import Evidence
 from sdrformula.methods.fitted import check_marginal, spectrum
+from sdrformula.methods.fliptests import Evidence
 
 
 class _Positives(NamedTuple):

@@ -7,12 +7,15 @@ import numpy as np
 from sdrformula.core.blocks import BLOCK_VALUES, tiles
 from sdrformula.core.cells import scatter
 from sdrformula.core.cuts import tie_ends
+from sdrformula.core.fit import Fit
+from sdrformula.core.hypothesis import Test
 from sdrformula.core.source import MemorySource, Source
 from sdrformula.core.types import Matrix
 from sdrformula.methods import responses
 from sdrformula.methods.base import Measured
 from sdrformula.methods.stein import Stein
 
+TERMS = 8  # of the expansion, in the tests
 FETCHED_VALUES = 2**26  # out of core, each pass brings this many doubles to one place
 
 
@@ -36,7 +39,15 @@ class CUME(Stein):
     ridge: float = 0.0
 
     def response(self, source: Source) -> responses.Response:
-        return responses.cosines(source, 8)
+        return responses.cosines(source, TERMS)
+
+    def measure(self, source: Source) -> Measured:
+        measured = super().measure(source)
+        # Unless y has few values, the kernel holds more than the terms that are tested.
+        return measured if measured.rank < TERMS else measured._replace(rank=measured.scale.p)
+
+    def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
+        return super().dimension_tests(fit, min(count, TERMS))
 
     def candidate(self, source: Source, measured: Measured) -> Matrix:
         n, rows, scale = source.n, source.outcomes(), measured.scale

@@ -7,11 +7,12 @@ import numpy as np
 from sdrformula.core.fit import Fit
 from sdrformula.core.hypothesis import Test
 from sdrformula.core.source import Source
-from sdrformula.core.types import Matrix
+from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError
 from sdrformula.methods import fliptests, responses
-from sdrformula.methods.evidence import Evidence, Refit
+from sdrformula.methods.base import Measured
 from sdrformula.methods.fitted import spectrum
+from sdrformula.methods.fliptests import Evidence, Refit
 from sdrformula.methods.stein import Stein, SteinMoments, stein_moments
 
 
@@ -31,8 +32,9 @@ class IHT(Stein):
     def response(self, source: Source) -> responses.Response:
         return responses.powers(source, 1)
 
-    def kernel(self, m: SteinMoments) -> Matrix:
-        hessian, columns = m.sums.tensors(2)[0], [m.cross[0]]
+    def decompose(self, source: Source, measured: Measured) -> tuple[Matrix, Vector, Matrix, int]:
+        """By the SVD of B, since the powers of H differ so much in size that BB′ loses the rest."""
+        hessian, columns = measured.moments.sums.tensors(2)[0], [measured.moments.cross[0]]
         if np.linalg.norm(hessian, 2) ** (2.0 * (len(hessian) - 1) / 1000) > 2:
             raise DataError(
                 'The powers of the Hessian overflow. Use fewer predictors, or "phdres".'
@@ -40,7 +42,9 @@ class IHT(Stein):
         for _ in range(len(hessian) - 1):
             columns.append(hessian @ columns[-1])
         krylov = np.array(columns)
-        return krylov.T @ krylov
+        _, sizes, vectors = np.linalg.svd(krylov)
+        rank = max(int(np.count_nonzero(sizes > 1e-13 * sizes[0])), 1)
+        return krylov.T @ krylov, sizes**2, vectors.T, rank
 
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         """U suffices if it holds b and HU: if y and y·U are uncorrelated with the rest of z."""
@@ -55,8 +59,10 @@ class IHT(Stein):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Krylov(IHT):
+class _Krylov(Stein):
     """Takes b, Hb, … in that order. The first d span the same space, without H's noisy powers."""
+
+    order = 2
 
     def kernel(self, m: SteinMoments) -> Matrix:
         hessian, basis = m.sums.tensors(2)[0], np.linalg.qr(m.cross.T).Q

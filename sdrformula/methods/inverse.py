@@ -18,8 +18,8 @@ from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.methods import fliptests
 from sdrformula.methods.base import SlicedMethod
-from sdrformula.methods.evidence import Evidence, Refit
 from sdrformula.methods.fitted import check_marginal, sliced_source, spectrum
+from sdrformula.methods.fliptests import Evidence, Refit
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +96,21 @@ def _frames(fit: Fit) -> GroupFrames | None:
 
 
 def _ordered(fit: Fit) -> bool:
-    """Whether the slices run along one response that has an order."""
-    first, *others = fit.source.schema.responses
-    return not others and (first.ordered or not first.levels) and fit.source.head().labels is None
+    """Whether the slices run along one response that has an order.
+
+    Numbers that each fill a slice may well be the codes of classes, so they do not count.
+    """
+    (first, *others), rows, slices = (
+        fit.source.schema.responses,
+        fit.source.outcomes(),
+        fit.estimate.slices,
+    )
+    assert slices is not None
+    if others or rows.labels is not None or first.levels:
+        return first.ordered and not others and rows.labels is None
+    values = np.empty(slices.count)
+    values[slices.codes] = rows.y[:, 0]
+    return not np.array_equal(values[slices.codes], rows.y[:, 0])
 
 
 def _with_thick_slices(fit: Fit) -> Refit | None:
@@ -118,7 +130,7 @@ def _cosines(fit: Fit, share: Vector) -> Matrix:
     """The features of each slice, (K, h).
 
     Slices of one ordered response differ smoothly, so slow cosines across them gain much power
-    over their indicators, and a tiny last slice cannot dominate.
+    over their indicators, and a tiny last slice cannot dominate. Each direction can use one up.
     """
     slices = fit.estimate.slices
     assert slices is not None
@@ -126,7 +138,7 @@ def _cosines(fit: Fit, share: Vector) -> Matrix:
     tables = []
     for within in np.split(share, np.flatnonzero(np.diff(group)) + 1):
         middle = (within.cumsum() - within / 2) / within.sum()
-        j = np.arange(1, min(len(within), 7))[:, None]
+        j = np.arange(1, min(len(within), max(7, fit.numdir + 3)))[:, None]
         tables.append(np.cos(np.pi * j * middle) / (j**0.75 * np.sqrt(within.sum())))
     return tables[0] if len(tables) == 1 else block_diag(*tables)
 

@@ -13,8 +13,8 @@ from sdrformula.core.stein import Features, SteinSums
 from sdrformula.core.tensors import distinct_entries
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.methods import fliptests
-from sdrformula.methods.evidence import Evidence
 from sdrformula.methods.fitted import spectrum
+from sdrformula.methods.fliptests import Evidence
 from sdrformula.methods.stein import (
     Stein,
     SteinMoments,

@@ -20,8 +20,8 @@ from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError
 from sdrformula.methods import fliptests
 from sdrformula.methods.base import Measured
-from sdrformula.methods.evidence import Evidence
 from sdrformula.methods.fitted import spectrum
+from sdrformula.methods.fliptests import Evidence
 from sdrformula.methods.stein import Stein, SteinMoments, response_variance, stein_moments
 
 

@@ -15,7 +15,7 @@ from sdrformula.core.hypothesis import Test
 from sdrformula.core.sandwich import Part
 from sdrformula.core.scale import Spans
 from sdrformula.core.types import Matrix
-from sdrformula.errors import SDRError
+from sdrformula.errors import SDRError, UnsupportedError
 from sdrformula.methods import fliptests
 from sdrformula.methods.base import SlicedMethod
 from sdrformula.methods.inverse import slice_evidence
@@ -58,7 +58,7 @@ class SIR(SlicedMethod):
         return m.square(1)
 
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
-        theory = Sandwich(fit, self.pool, self.chi2approx)
+        theory = self._theory(fit)
         (holds,) = theory.holds(Spans.trailing(identity(theory.scale.p), 1))
         values = np.linalg.eigvalsh(theory.means @ theory.means.T)[::-1][: fit.estimate.rank]
         statistics = [fit.source.n * max(float(values[m:].sum()), 0.0) for m in range(count)]
@@ -76,7 +76,7 @@ class SIR(SlicedMethod):
         return tests
 
     def coordinate_tests(self, fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[Test]:
-        theory = Sandwich(fit, self.pool, self.chi2approx)
+        theory = self._theory(fit)
         # A dimension as large as the slices can show says nothing, so the test is marginal.
         d = None if d is not None and d >= fit.estimate.rank else d
         spans = theory.scale.spans(contrasts)
@@ -89,7 +89,7 @@ class SIR(SlicedMethod):
         view = (tested, np.dstack(maps), [Part(slice(None), span) for span in spans.columns])
         general = self._tails(theory.laws(*view), statistics)
         pvalues = list(general)
-        if d is not None and not theory.few_rows:
+        if d is not None and not theory.always_leverage:
             # Estimating the d directions as well makes the classical law too narrow.
             pvalues = self._tails(theory.laws(*view, leverage=True), statistics)
         if unsafe := [j for j, holds in enumerate(theory.holds(spans)) if not holds]:
@@ -106,6 +106,14 @@ class SIR(SlicedMethod):
             Test(s, nan, pvalue, pvalue_general=g, pvalue_restricted=r)
             for s, pvalue, g, r in zip(statistics, pvalues, general, restricted, strict=True)
         ]
+
+    def _theory(self, fit: Fit) -> Sandwich:
+        if type(self).kernel is not SIR.kernel:
+            raise UnsupportedError(
+                f"SIR's tests do not apply to the kernel of {type(self).__name__}. Use "
+                "permutation_test()."
+            )
+        return Sandwich(fit, self.pool, self.chi2approx)
 
     def _tails(self, laws: list[Mixture], statistics: list[float]) -> list[float]:
         return [law.sf(x, self.chi2approx) for law, x in zip(laws, statistics, strict=True)]

@@ -34,7 +34,7 @@ class Sandwich:
         self.weighted = fit.source.head().weights is not None
         self.frames = group_frames(self.scale, pool)
         # Groups and weights leave each regression with fewer rows than it seems to have.
-        self.few_rows = self.weighted or len(self.frames.mean) > 1
+        self.always_leverage = self.weighted or len(self.frames.mean) > 1
         self.root = np.sqrt(self.moments.share)
         self.means = self.moments.cumulant(1).T * self.root  # (p, h); the kernel is its square
         h = self.slices.count
@@ -46,7 +46,8 @@ class Sandwich:
         """Whether the law can be trusted for a test within each span.
 
         Its residuals fall short by the leverage of the rows that carry the test. In every group
-        that must be small, and small beside the statistic's relative spread, √(2/df).
+        that must be small, and small beside the statistic's relative spread, √(2/df). A rare
+        class asks for less still, or it may miss those rows altogether.
         """
         if self.source.n < LEAST_SLICE * self.slices.count:
             return [False] * len(spans.columns)
@@ -59,11 +60,13 @@ class Sandwich:
             short = size * leverage(z, block)[:, None]
             return cell_sums(short, block.group, groups), cell_sums(size, block.group, groups)
 
+        share = self.moments.share  # of |e|², which is about 1/share − 1 for a row of each slice
+        kurtosis = np.sum((1 - share) ** 2 / share) / (len(share) - 1) ** 2
         (short, whole), verdicts = self.source.reduce(sums), []
         for span in spans.columns:
             worst = np.max(short[:, span].sum(axis=1) / (whole[:, span].sum(axis=1) + 1e-300))
             df = whole[:, span].shape[1] * self.slices.contrasts / groups
-            verdicts.append(bool(worst <= min(MOST_LEVERAGE, 1 / sqrt(2 * df))))
+            verdicts.append(bool(worst <= min(MOST_LEVERAGE / kurtosis, 1 / sqrt(2 * df))))
         return verdicts
 
     def norm(self, maps: Tensor) -> float:
@@ -84,7 +87,7 @@ class Sandwich:
         slopes = (self.means * coupling[:, None, :]) @ slice_basis
 
         centred = partial(_centred, self.scale, self.frames)
-        hat = self._leverage() if leverage or self.few_rows else None
+        hat = self._leverage() if leverage or self.always_leverage else None
 
         def terms(block: Batch) -> tuple[Matrix, Matrix]:
             # e is what a regression on z leaves of the slice indicators.

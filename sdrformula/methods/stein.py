@@ -23,8 +23,8 @@ from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError
 from sdrformula.methods import fliptests, responses
 from sdrformula.methods.base import KernelMethod, Measured
-from sdrformula.methods.evidence import Evidence
 from sdrformula.methods.fitted import check_marginal, spectrum
+from sdrformula.methods.fliptests import Evidence
 from sdrformula.methods.responses import Residual, Response
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sdrformula.core.source import Source
 from sdrformula.errors import check_count
 from sdrformula.methods import responses
-from sdrformula.methods.evidence import Evidence
+from sdrformula.methods.fliptests import Evidence
 from sdrformula.methods.responses import Response
 from sdrformula.methods.stein import Stein, SteinMoments
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sdrformula.core.fit import Fit
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.methods.evidence import Evidence
 from sdrformula.methods.fitted import adjustment_notes
+from sdrformula.methods.fliptests import Evidence
 from sdrformula.methods.stein import Stein, SteinMoments, detrended, response_variance
 
 

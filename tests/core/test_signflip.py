@@ -12,7 +12,7 @@ from sdrformula.core.hermite import Hermite
 from sdrformula.core.signflip import Block, Probe, passes, sign_flip
 from sdrformula.core.source import MemorySource
 from sdrformula.core.subsample import subsample
-from sdrformula.methods import wide_split
+from sdrformula.methods.fliptests import wide
 
 
 def source(n, p, k, seed=0, weighted=False):
@@ -127,7 +127,7 @@ def test_fitted_values_stand_in_for_many_controls(method, d, weighted, monkeypat
     x, y, weights, *_ = source(300, 30, 1, weighted=weighted).batch
     res = SDR(y[:, 0] + x[:, 0] + 0.25 * x[:, 1], x, method, weights=weights).fit()
     lean = res.drop1(d=d)["pvalue"].sort_index()
-    monkeypatch.setattr(wide_split, "WIDE", 1000)
+    monkeypatch.setattr(wide, "SPARE_COLUMNS", 1000)
     full = res.drop1(d=d)["pvalue"].sort_index()
     assert not lean.equals(full)
     assert lean["x1"] < 1e-6

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from sdrformula.core.types import Matrix, Tensor
+from sdrformula.core.types import Matrix, Tensor, Vector
+
+TRUSTED_ROWS = 8  # with this many expected, the floor is half the value under independence
 
 
 class FlipLaw(NamedTuple):
@@ -36,6 +38,21 @@ class FlipLaw(NamedTuple):
         df = 8 / np.maximum(8 * self.cubes / sd**3, 0.01) ** 2
         tail: Tensor = special.chdtrc(df, np.maximum(df + x / sd * np.sqrt(2 * df), 0))
         return tail
+
+
+def least_total(size: Tensor, norms: Tensor, counts: Vector | None) -> Tensor:
+    """A floor under Σ|eᵢ|²|Pᵢ|², from `size` = counts × |eᵢ|² and `norms` = |Pᵢ|².
+
+    If both are large on only a few rows, as with a rare level and a rare event, chance may give
+    them no row in common, and the sum collapses. Its value under independence then stands in, the
+    more fully the fewer such rows are expected.
+    """
+    counted, each = (norms, size) if counts is None else (norms * counts, size / counts)
+    n = size.shape[-1] if counts is None else counts.sum()
+    independent = size.sum(axis=-1) * counted.sum(axis=-1) / n
+    expected = n * independent**2 / (np.vecdot(size, each) * np.vecdot(counted, norms))
+    floor: Tensor = independent * TRUSTED_ROWS / (TRUSTED_ROWS + expected)
+    return floor
 
 
 def inner(a: Matrix, b: Matrix) -> Tensor:

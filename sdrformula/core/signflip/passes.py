@@ -9,7 +9,7 @@ import numpy as np
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import in_strips
 from sdrformula.core.limits import check_memory, check_work
-from sdrformula.core.signflip.regression import Block, Regression, Sums, block_sums
+from sdrformula.core.signflip.regression import Block, BlockSums, Regression, block_sums
 from sdrformula.core.source import Source
 from sdrformula.core.subsample import subsample
 from sdrformula.core.threads import share_out
@@ -70,7 +70,7 @@ def _survey(
         rows = prepare(rows)
         return (block for hypothesis in hypotheses for block in hypothesis(rows))
 
-    def first_pass(rows: Batch) -> tuple[Sums, ...]:
+    def first_pass(rows: Batch) -> tuple[BlockSums, ...]:
         return tuple(block_sums(block, rows.weights, n) for block in blocks(rows))
 
     fits = list(map(Regression, source.reduce(in_strips(first_pass, strip)), shapes))

@@ -8,7 +8,7 @@ from sdrformula.core.blocks import sum_in_threads, tiles
 from sdrformula.core.cells import cross, outer, side_by_side, times
 from sdrformula.core.hermite import Hermite, squared_norms
 from sdrformula.core.sandwich import kronecker_rows
-from sdrformula.core.signflip.law import FlipLaw, inner
+from sdrformula.core.signflip.law import FlipLaw, inner, least_total
 from sdrformula.core.types import Matrix, Tensor, Vector
 
 
@@ -49,7 +49,7 @@ class Block(NamedTuple):
 Rows = list[tuple[Matrix, Matrix]]
 
 
-class Sums(NamedTuple):
+class BlockSums(NamedTuple):
     """Sums of V = [controls, e] under the case weights."""
 
     gram: Matrix  # against the controls
@@ -57,7 +57,7 @@ class Sums(NamedTuple):
     probes: tuple[Matrix | Rows, ...]  # against each probe; w and V themselves if it is not built
 
 
-def block_sums(block: Block, weights: Vector | None, n: int) -> Sums:
+def block_sums(block: Block, weights: Vector | None, n: int) -> BlockSums:
     """What these rows, some of n in all, add to the sums."""
     v, size = side_by_side([block.controls, block.e]), squared_norms(block.e)
     if weights is not None:
@@ -66,13 +66,13 @@ def block_sums(block: Block, weights: Vector | None, n: int) -> Sums:
         cross(probe.basis.explicit(probe.w).mT, v) if block.builds(probe, n) else [(probe.w, v)]
         for probe in block.probes
     )
-    return Sums(cross(block.controls, v), size.sum(axis=-1), tuple(probes))
+    return BlockSums(cross(block.controls, v), size.sum(axis=-1), tuple(probes))
 
 
 class Regression:
     """One block's regressions on its controls, and from them its tests."""
 
-    def __init__(self, sums: Sums, block: Block) -> None:
+    def __init__(self, sums: BlockSums, block: Block) -> None:
         """`block` is on any rows: only its bases are read."""
         k = sums.gram.shape[-2]
         # Controls may be collinear, as powers of a two-valued score are.
@@ -119,12 +119,14 @@ class Regression:
             e *= np.sqrt(counts)[:, None]
         size, pvalues = squared_norms(e), []
         for j, (fit, probe) in enumerate(zip(self.probes, block.probes, strict=True)):
-            law, own = fit.law(probe, q, e, size)
+            law, norms = fit.law(probe, q, e, size)
+            own = size * norms
             sampled = own.sum(axis=-1)
-            total = sampled if totals is None else totals[j]
             void = self.exact | (law.squares <= 1e-12 * np.vecdot(own, own))
             void |= sampled <= 1e-10 * np.vecdot(size, probe.basis.norms(probe.w))
             with np.errstate(all="ignore"):  # only where there is nothing to test
+                total = sampled if totals is None else totals[j]
+                total = np.maximum(total, least_total(size, norms, counts))
                 pvalues.append(np.where(void, 1.0, law.sf((fit.evidence / total - 1) * sampled)))
         return pvalues
 
@@ -151,12 +153,12 @@ class _ProbeFit:
         raise NotImplementedError
 
     def law(self, probe: Probe, q: Matrix, e: Matrix, size: Tensor) -> tuple[FlipLaw, Tensor]:
-        """The law on these rows, and each one's |ψᵢ|². `size` is |eᵢ|²."""
+        """The law on these rows, and each one's residual |Pᵢ|². `size` is |eᵢ|²."""
         image = self.image(probe, q)
         pairs = probe.basis.gram(probe.w, probe.w)
         pairs -= side_by_side([q, image]) @ side_by_side([image, q]).mT
         pairs *= e @ e.mT
-        return FlipLaw.from_pairs(pairs), size * _norms(probe, q, image)
+        return FlipLaw.from_pairs(pairs), _norms(probe, q, image)
 
 
 class _Built(_ProbeFit):
@@ -174,8 +176,8 @@ class _Built(_ProbeFit):
         if 2 * e.shape[-1] * probe.width >= e.shape[-2]:
             return super().law(probe, q, e, size)
         left = probe.basis.explicit(probe.w) - self.coefficients @ q.mT
-        own = size * squared_norms(left.mT)
-        return FlipLaw.from_terms(kronecker_rows(e, left), own), own
+        norms = squared_norms(left.mT)
+        return FlipLaw.from_terms(kronecker_rows(e, left), size * norms), norms
 
 
 class _Paired(_ProbeFit):

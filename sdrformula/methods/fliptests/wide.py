@@ -15,9 +15,10 @@ from sdrformula.core.partial import within_groups
 from sdrformula.core.scale import Spans
 from sdrformula.core.signflip import Block, Hypothesis
 from sdrformula.core.types import Matrix
-from sdrformula.methods.evidence import Evidence, probes, radial
+from sdrformula.methods.fliptests.evidence import Evidence
+from sdrformula.methods.fliptests.features import probes, radial
 
-WIDE = 20  # columns more than there are features
+SPARE_COLUMNS = 20  # beyond the number of features, from which the shortcut pays
 
 
 class WideSplits:
@@ -34,7 +35,7 @@ class WideSplits:
         """Groups have regressions of their own, and mixed terms need every column of U."""
         if evidence.cross is None or evidence.frames is not None or evidence.mixed:
             return False
-        return evidence.scale.p > len(evidence.cross) + WIDE
+        return evidence.scale.p > len(evidence.cross) + SPARE_COLUMNS
 
     def prepare(self, rows: Batch) -> Batch:
         """In place of x: every span's W, the fit of F on z, and |z|²."""
@@ -62,7 +63,8 @@ class WideSplits:
         responses = [f] if reduction is None else [f, times(f, reduction)]
         leverage = (1 + size) / self.n
         blocks = [Block(e, controls, probes(w, [1]), leverage) for e in responses]
-        # Higher orders of W keep the part that U explains by chance, which makes up for F's loss.
+        # No leverage here: F's residuals are short by it, but these features are as much too long,
+        # since they keep what the other columns of U explain of them by chance.
         if self.top > 1:
             blocks.append(Block(f, controls, probes(w, range(2, self.top + 1))))
         return blocks
