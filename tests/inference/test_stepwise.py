@@ -59,3 +59,11 @@ def test_arrays_and_other_pvalues():
         res.drop1(by="normal")
     with pytest.raises(SDRError, match="stop"):
         res.step(stop=5)
+
+
+@pytest.mark.parametrize("method", ["sir", "ols"])
+def test_the_weakest_term_goes_first_when_every_pvalue_underflows(method):
+    res = sdr("y ~ .", frame(100_000, 3, link=lambda x: x @ [3, 2, 1], noise=1), method)
+    assert not res.drop1()["pvalue"].any()
+    assert res.drop1().index.tolist() == ["x3", "x2", "x1"]
+    assert res.step().path.index.tolist() == ["x3"]

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from sdrformula import SDR, chi2_mixture_sf
+from sdrformula import SDR, chi2_mixture_sf, subspace_distance
 from tests.samples import skewed, whiten
 
 
@@ -139,3 +139,37 @@ def test_an_exactly_linear_response_has_no_evidence_at_higher_orders():
     x = np.random.default_rng(0).integers(0, 3, (30, 1))
     table = SDR(2.0 * x[:, 0], x, "stein4").fit().dimension_test()
     assert table.loc[0, ["statistic", "pvalue"]].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("method", ["sir", "save", "ols", "ire"])
+def test_a_rare_level_that_meets_no_rare_event_is_no_evidence(method):
+    x = np.random.default_rng(0).normal(size=(500, 4))
+    x[:, 3], y = np.arange(500) < 20, np.arange(500) >= 460
+    assert stats.fisher_exact([[20, 0], [440, 40]]).pvalue > 0.3
+    assert SDR(y, x, method).fit().coordinate_test(np.eye(4)[:, :3]).pvalue > 0.1
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])  # codes of classes, and a continuous response
+def test_more_than_six_directions_can_be_told(noise):
+    rng, label = np.random.default_rng(0), np.arange(180) % 10
+    x = rng.normal(size=(180, 12)) + 8 * np.eye(12)[label]
+    y = label + noise * rng.normal(size=180)
+    assert SDR(y, x, nslices=10, numdir=8).fit().dimension_test()["pvalue"].max() < 0.01
+
+
+def test_cume_has_directions_past_those_that_it_tests():
+    y, x = skewed(400, 12)
+    res = SDR(y, x, "cume", numdir=12).fit()
+    z = res.standardized().to_numpy()
+    vectors = np.linalg.lstsq(z, res.transform())[0]
+    quotients = np.diag(vectors.T @ res.kernel @ vectors) / (vectors**2).sum(axis=0)
+    assert_allclose(quotients, res.eigenvalues, rtol=1e-6)
+
+
+def test_ihts_later_directions_survive_a_huge_first_eigenvalue():
+    rng = np.random.default_rng(4)
+    x = rng.standard_t(5, size=(5000, 25))
+    y = x[:, 0] ** 2 + (x[:, 0] + x[:, 1]) / 2 + 0.2 * rng.normal(size=5000)
+    one, other = (SDR(y[rows], x[rows], "iht").fit() for rows in (..., slice(None, None, -1)))
+    assert one.eigenvalues.iloc[0] > 1e14 * one.eigenvalues.iloc[1]
+    assert subspace_distance(one.basis(2), other.basis(2)) < 1e-4
