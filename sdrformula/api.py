@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sdrformula.core.fit import Fit, Method
 from sdrformula.core.support import fit_method
 from sdrformula.core.types import Matrix, Vector
-from sdrformula.data import Dataset, caller_scope, from_arrays, from_formula
+from sdrformula.data import Dataset, caller_scope, from_arrays, from_formula, normalized_formula
 from sdrformula.errors import check_count, warn
 from sdrformula.methods import MethodSpec, method_class, option_names, resolve
 from sdrformula.report.call import call_text
@@ -186,6 +186,12 @@ class SDR:
         model.data = self.data.keep(
             i for i, term in enumerate(self.data.terms) if term.label in terms
         )
+        return model
+
+    def normalized(self, how: str) -> Self:
+        """A copy with the formula function `how` around every numeric predictor."""
+        model = copy(self)
+        model.data = self.data.update(normalized_formula(self.data, how), {})
         return model
 
     @property

@@ -16,7 +16,6 @@ from sdrformula.core.scale import Scale, project
 from sdrformula.core.slicing import Slices
 from sdrformula.core.spectrum import normalize
 from sdrformula.core.types import Matrix, Seed
-from sdrformula.data import normalized_formula
 from sdrformula.errors import SDRError, UnsupportedError
 from sdrformula.inference import coordinate, stepwise
 from sdrformula.inference.bootstrap import replicate
@@ -334,7 +333,7 @@ class SDRResults:
 
     def transform_predictors(self, how: str = "normal_scores") -> "SDRResults":
         """Refit with "normal_scores" or "yeo_johnson" applied to every numeric predictor."""
-        return self.update(normalized_formula(self.model.data, how))
+        return self.model.normalized(how).fit()
 
     def predict(
         self, data: Any = None, d: int | None = None, *, proba: bool = False

@@ -12,7 +12,7 @@ from sdrformula.core.source import Source
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.data.formula.export import translate
 from sdrformula.data.formula.memory import Memory
-from sdrformula.data.formula.syntax import Name, Node, names_in
+from sdrformula.data.formula.syntax import Name, Node, names_in, parse
 from sdrformula.data.formula.terms import Formula, additive
 from sdrformula.data.formula.update import select
 from sdrformula.data.lazy import as_partitions
@@ -168,8 +168,19 @@ class Dataset:
         mentioned = set(names_in(*request.expressions(), *request.formula.removed))
         for name in mentioned & header.not_saved:
             raise DataError(f"The saved fit does not hold the column {name!r}. Pass data=.")
-        kept = {k: v for k, v in memory.variables.items() if k in mentioned}
-        return evaluate(request, data, Memory(kept | arrays, dict(memory.functions)), scope)
+        inherited = {name for name in mentioned if name.endswith("=")} - arrays.keys()
+        if new_data and inherited and not _same_index(header, self.model.table):
+            option = min(inherited).split()[0].rstrip("=").replace("labels", "slicing")
+            raise DataError(f"{option}= was an array for the old rows. Give it again with data=.")
+        written = [node for option in changes for node in getattr(roles, option)]
+        written += [] if formula is None else [parse(formula)]
+        memory = memory.for_update(mentioned, written, scope)
+        memory.variables |= arrays
+        return evaluate(request, data, memory, scope)
+
+
+def _same_index(new: Table, old: Table) -> bool:
+    return new.index is None or old.index is None or new.index.equals(old.index)
 
 
 def open_data(data: Any) -> tuple[Table | Partitions, Table]:

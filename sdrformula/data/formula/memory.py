@@ -1,16 +1,18 @@
 """What an evaluated formula remembers, so that new rows are treated as the fitted ones were."""
 
 import pickle
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from sdrformula.core.types import Matrix
 from sdrformula.data.formula.functions.values import State
-from sdrformula.data.formula.syntax import Call, Name, Node
+from sdrformula.data.formula.syntax import Call, Constant, Name, Node, names_in, walk
 from sdrformula.data.tables.column import Column
+from sdrformula.data.tables.table import Table
 from sdrformula.errors import DataError
 
 
@@ -38,6 +40,38 @@ class Memory:
     states: dict[Node, State] = field(default_factory=dict)
     inputs: dict[str, Column] = field(default_factory=dict)
     opaque: set[Node] = field(default_factory=set)
+
+    def for_update(
+        self, needed: Collection[str], written: Sequence[Node], scope: Mapping[str, Any]
+    ) -> "Memory":
+        """The caller's variables and functions that an update starts from.
+
+        Those that it has `written` anew are left to be found in `scope`, as they may have changed.
+        """
+        calls = (node.function for node in walk(*written) if isinstance(node, Call))
+        names = (*names_in(*written), *calls)
+        fresh = {name for name in names if name in scope or name.partition(".")[0] in scope}
+        return Memory(
+            {k: v for k, v in self.variables.items() if k in needed and k not in fresh},
+            {k: f for k, f in self.functions.items() if k not in fresh},
+        )
+
+    def for_saving(self, nodes: Sequence[Node]) -> "Memory":
+        """Without the other columns of a frame that `nodes` use only as in ``frame$column``."""
+        picked: dict[str, list[str]] = {}
+        uses = Counter(node.name for node in walk(*nodes) if isinstance(node, Name))
+        for node in walk(*nodes):
+            match node:
+                case Call("$", (Name(frame), Name(key))) | Call(
+                    "$" | "[", (Name(frame), Constant(_, str(key)))
+                ):
+                    picked.setdefault(frame, []).append(key)
+        trimmed = {
+            name: table.for_saving(picked[name])
+            for name, table in self.variables.items()
+            if isinstance(table, Table) and len(picked.get(name, ())) == uses[name] > 0
+        }
+        return replace(self, variables=self.variables | trimmed)
 
     def __getstate__(self) -> dict[str, Any]:
         if not self.functions:
@@ -80,8 +114,11 @@ def conform(column: Column, known: Column, name: str) -> Column:
         values = still_numeric(column, repr(name))
         if known.kind == "logical" and not np.isin(np.nan_to_num(values), (0, 1)).all():
             raise DataError(f"{name!r} was true or false in the fit, but now has other numbers.")
+        if column.dates != known.dates and not np.isnan(values).all():
+            was, now = ("dates", "numbers") if known.dates else ("numbers", "dates")
+            raise DataError(f"{name!r} had {was} in the fit, but now has {now}.")
         return known._replace(values=values)
-    column = column.as_factor()
+    column = column.as_factor(known.levels)
     if known.kind == "text":
         return column._replace(kind="text")
     if (new := column.unknown(known.levels)) is not None:

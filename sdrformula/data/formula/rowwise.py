@@ -7,6 +7,7 @@ import numpy as np
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.memory import Memory, row_inputs
 from sdrformula.data.formula.syntax import Name, Node, deparse, walk
+from sdrformula.data.tables.column import Column
 from sdrformula.data.tables.table import Table
 from sdrformula.errors import DataError, UnsupportedError
 
@@ -46,4 +47,24 @@ def _is_rowwise(node: Node, whole: Evaluator) -> bool:
             found.values.ravel(), wanted, rtol=1e-9, atol=0, equal_nan=True
         ):
             return False
-    return True
+    return not any(_fills_gaps(node, inputs, name, whole.memory) for name in names)
+
+
+def _fills_gaps(node: Node, inputs: dict[str, Column], name: str, memory: Memory) -> bool:
+    """Whether a row that lacks `name` gets a value from the rows around it, as imputation does."""
+    values, found = inputs[name].values, []
+    first = np.nan_to_num(values[:500].reshape(min(len(values), 500), -1)[:, 0])
+    for neighbour in (first.argmin(), first.argmax()):
+        few = {
+            key: column.take(np.array([neighbour, 0, neighbour])) for key, column in inputs.items()
+        }
+        few[name].values[1] = np.nan
+        try:
+            column = Evaluator(Table(few, 3), memory, None).column(node)
+        except DataError:  # so a gap is an error, which is safe
+            return False
+        found.append(column.take(slice(1, 2)))
+    one, other = found
+    if one.labelled or other.labelled:
+        return one.observed() != other.observed()
+    return not np.allclose(one.values, other.values, rtol=1e-9, atol=0, equal_nan=True)

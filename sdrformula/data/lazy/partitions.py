@@ -14,7 +14,7 @@ from sdrformula.core.types import Matrix
 from sdrformula.data.lazy.unchanged import changed
 from sdrformula.data.tables.convert import library
 from sdrformula.data.tables.table import Table
-from sdrformula.errors import DataError
+from sdrformula.errors import DataError, SDRError
 
 Task: TypeAlias = Callable[[Table], Any]  # None is the result that adds nothing
 Scores: TypeAlias = Callable[[Table], tuple[Matrix, "pd.Index[Any] | None"]]
@@ -68,7 +68,8 @@ def reading() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, OSError) or library(error) == "pyarrow":
+        unreadable = isinstance(error, OSError | ValueError) or library(error) == "pyarrow"
+        if unreadable and not isinstance(error, SDRError):
             raise DataError(f"Part of the data cannot be read: {error}") from error
         raise
 

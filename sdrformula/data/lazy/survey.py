@@ -10,9 +10,10 @@ import pandas as pd
 from sdrformula.core.blocks import add_up
 from sdrformula.core.types import Matrix
 from sdrformula.data.formula.evaluate import Evaluator
+from sdrformula.data.formula.functions.factors import LEVEL_MAKERS
 from sdrformula.data.formula.memory import Memory, kind_of
 from sdrformula.data.formula.rowwise import check_rowwise
-from sdrformula.data.formula.syntax import Call, Name, walk
+from sdrformula.data.formula.syntax import Call, Name, Node, walk
 from sdrformula.data.lazy.encoder import Encoder, Reader
 from sdrformula.data.lazy.partitions import Partitions
 from sdrformula.data.lazy.prepare import capture_scope, learn_states
@@ -116,7 +117,8 @@ def _check_sample(request: Request, memory: Memory, parts: list[Mapping[str, Col
     """Refuse what would depend on the partitioning, and note the kind of each column."""
     sample = join_tables(parts)
     calls = [node for node in walk(*request.expressions()) if isinstance(node, Call)]
-    by_code = {arg for call in calls if call.function in _USES_CODES for arg in call.args}
+    by_code = {_own_levels(arg) for c in calls if c.function in _USES_CODES for arg in c.args}
+    by_code |= {_own_levels(call) for call in calls if call.function.endswith("ordered")}
     for name in sample.names:
         column, kind = sample.column(name), parts[0][name].kind
         memory.inputs[name] = kind_of(column)
@@ -126,10 +128,19 @@ def _check_sample(request: Request, memory: Memory, parts: list[Mapping[str, Col
                 f"The partitions disagree on the categories of {name!r}, and their order matters "
                 "here. Give them all one CategoricalDtype, or use factor() with levels=."
             )
-    for node in request.expressions():
+    response, *others = request.expressions()
+    several = response == request.formula.response and getattr(response, "function", "") == "cbind"
+    for node in (*(getattr(response, "args", ()) if several else [response]), *others):
         if isinstance(node, Call):
             Evaluator(sample, memory, None).value(node)  # which finds the opaque calls
     check_rowwise(request.expressions(), memory, sample, "with partitioned data")
+
+
+def _own_levels(node: Node) -> Node:
+    """What lies within any calls such as ``factor(k)`` that keep the order of its levels."""
+    while isinstance(node, Call) and node.function in LEVEL_MAKERS and len(node.args) == 1:
+        node = node.args[0]
+    return node
 
 
 def _head(encoder: Encoder, n: int, table: Table) -> Matrix:

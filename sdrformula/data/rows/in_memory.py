@@ -37,7 +37,10 @@ def load(request: Request, table: Table, memory: Memory, scope: Mapping[str, Any
     levels, batch = learn_outcomes(outcomes, frame.n)
     model = Model(request, table, memory, design, rows, gaps, predictors.n)
     schema = levels.schema(design.columns, batch)
-    return TableSource(batch.with_x(design.encode(frame)), schema, model)
+    batch = batch.with_x(design.encode(frame))
+    if table.borrowed:
+        batch = Batch._make(a if a is None or a.flags.owndata else a.copy("K") for a in batch)
+    return TableSource(batch, schema, model)
 
 
 class TableSource(MemorySource):

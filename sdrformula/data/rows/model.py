@@ -36,7 +36,9 @@ class Model:
     n_input: int
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"table": self.table.for_saving(names_in(*self.request.expressions()))}
+        nodes = self.request.expressions()
+        table, memory = self.table.for_saving(names_in(*nodes)), self.memory.for_saving(nodes)
+        return vars(self) | {"table": table, "memory": memory}
 
     def keep(self, positions: Sequence[int]) -> "Model":
         """The model with only the terms at these positions."""

@@ -17,6 +17,7 @@ from sdrformula.data.rows.gaps import NO_GAPS, Fault, Gaps, find_faults
 from sdrformula.data.rows.outcomes import Outcomes, evaluate_outcomes
 from sdrformula.data.rows.request import Request
 from sdrformula.data.tables.column import Column, all_finite
+from sdrformula.data.tables.table import Table
 from sdrformula.errors import DataError
 
 
@@ -87,7 +88,7 @@ def model_frame(request: Request, numeric: frozenset[str], evaluator: Evaluator)
         return ModelFrame(predictors, outcomes, None, NO_GAPS)
 
     subset = evaluator.column(request.roles.subset[0]) if request.roles.subset else None
-    rows, undecided = _subset(subset, predictors.n, request.roles.subset)
+    rows, undecided = _subset(subset, predictors.n, request.roles.subset, evaluator.table)
     if rows is not None:
         faults = {k: Fault(v.missing[rows], v.infinite[rows]) for k, v in faults.items()}
     absent = np.zeros(predictors.n if rows is None else len(rows), np.int32)
@@ -122,7 +123,9 @@ def _weighs(label: str, weights: Column) -> NDArray[np.bool]:
     return weights.values != 0
 
 
-def _subset(subset: Column | None, n: int, written: Sequence[Node]) -> tuple[Codes | None, int]:
+def _subset(
+    subset: Column | None, n: int, written: Sequence[Node], table: Table
+) -> tuple[Codes | None, int]:
     """The chosen positions, and the number of rows for which the choice is missing."""
     if subset is None:
         return None, 0
@@ -140,6 +143,9 @@ def _subset(subset: Column | None, n: int, written: Sequence[Node]) -> tuple[Cod
             "A subset written as text must be a condition, since R numbers rows from 1 and Python "
             "from 0. Pass the positions themselves: R's subset = 1:50 is subset=range(50)."
         )
+    if written[0].name in table:
+        name = quote(written[0].name)
+        raise DataError(f"subset names a column of numbers. Write a condition, such as {name} > 0.")
     if ((values < 0) | (values >= n)).any():
         raise DataError(f"Row positions in subset must be from 0 to {n - 1}.")
     return values.astype(np.intp), 0

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from sdrformula.core.types import Matrix
 from sdrformula.data.formula.evaluate import Evaluator
@@ -24,6 +25,7 @@ class NewRows:
 
     def __init__(self, model: Model) -> None:
         self.design, self.memory, self.exog = model.design, model.memory, model.request.exog
+        self.fitted_names = model.table.names
         nodes = list(model.design.formula.variables.values())
         check_rowwise(nodes, model.memory, model.table, "on new rows")
         self.inputs = row_inputs(nodes, model.memory)
@@ -31,20 +33,31 @@ class NewRows:
     def table(self, data: Any, also: Sequence[str] = ()) -> Table:
         """`data` as a table. Arrays are taken only where the order of columns is beyond doubt."""
         needed = [*self.inputs, *also]
-        if isinstance(data, pd.Series) and all(name in data.index for name in needed):
+        # A frame that was a matrix term may come as its own columns.
+        columns = {column for name in needed for column in self._columns(name) or (name,)}
+        if isinstance(data, pd.Series) and self._is_a_row(data, columns):
             data = data.to_dict()
-        if isinstance(data, Mapping) and all(np.ndim(data.get(name, 0)) == 0 for name in needed):
-            data = {name: [value] for name, value in data.items() if np.ndim(value) == 0}  # one row
-        if has_names(data) or (isinstance(data, pd.DataFrame) and {*needed} <= {*map(str, data)}):
+        if isinstance(data, Mapping):
+            used = (value for name, value in data.items() if name in needed or name in columns)
+            if not any(map(is_list_like, used)):
+                data = {name: [value] for name, value in data.items() if not is_list_like(value)}
+        if has_names(data) or (isinstance(data, pd.DataFrame) and columns <= {*map(str, data)}):
             return self._by_name(as_table(data), needed)
         return self._by_position(snapshot(data) if isinstance(data, list | tuple) else data, needed)
 
+    def _columns(self, name: str) -> tuple[str, ...] | None:
+        """The column names of a matrix variable, if it had any."""
+        known = self.memory.inputs.get(name)
+        return None if known is None else known.names
+
+    def _is_a_row(self, series: "pd.Series[Any]", columns: set[str]) -> bool:
+        """Whether it is labelled by variables, and not by rows."""
+        return bool(series.index.isin([*columns, *self.fitted_names]).any())
+
     def _by_name(self, table: Table, needed: Sequence[str]) -> Table:
-        """A frame that was a matrix term may come as its own columns."""
         for name in needed:
-            known = None if name in table else self.memory.inputs.get(name)
-            if known and known.names and all(column in table for column in known.names):
-                table = table.plus({name: table.only(known.names)}, table)
+            if name not in table and (own := self._columns(name)) and all(c in table for c in own):
+                table = table.plus({name: table.only(own)}, table)
         return table
 
     def _by_position(self, data: Any, needed: Sequence[str]) -> Table:
@@ -52,7 +65,7 @@ class NewRows:
         width = shape_of(data, what)[1:]
         if exog and set(needed) <= set(exog):
             if not width and len(exog) > 1:
-                data, width = np.asarray(data)[None], (len(data),)
+                data, width = np.asanyarray(data)[None], (len(data),)
             only_needed = width == (len(needed),) != (len(exog),)
             return with_names(data, what, needed if only_needed else exog)
         if len(needed) != 1:
@@ -61,8 +74,8 @@ class NewRows:
         index = data.index if isinstance(data, pd.Series | pd.DataFrame) else None
         known = self.memory.inputs.get(needed[0])
         if not width and known and known.values.shape[1:] > (1,):
-            data, index = np.asarray(data)[None], None
-        values = np.asarray(data) if width else data
+            data, index = np.asanyarray(data)[None], None
+        values = np.asanyarray(data) if width else data
         return Table({needed[0]: snapshot(values)}, len(values), index)
 
     def check_columns(self, table: Table) -> None:

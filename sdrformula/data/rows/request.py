@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
+from pandas.api.types import is_integer_dtype
 
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.expand import expand
@@ -12,7 +13,7 @@ from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.syntax import Name, Node, deparse, names_in, parse, quote
 from sdrformula.data.formula.terms import Formula
 from sdrformula.data.formula.update import update
-from sdrformula.data.tables.misread import check_saved_index, index_like
+from sdrformula.data.tables.misread import check_aligned, check_saved_index, index_like
 from sdrformula.data.tables.snapshot import snapshot
 from sdrformula.data.tables.table import Table
 from sdrformula.errors import DataError, FormulaError, check_choice, warn
@@ -128,6 +129,8 @@ def _arrays(option: str, value: Any, table: Table) -> dict[str, Any]:
     labels = option == "subset" and isinstance(value, pd.Index) and value.dtype != bool
     if labels and table.index is not None and not table.index.equals(pd.RangeIndex(table.n or 0)):
         raise DataError("subset takes row positions, not index labels. Use df.index.isin(labels).")
+    if option != "subset" or not is_integer_dtype(value):  # positions are not rows
+        check_aligned(option.replace("labels", "slicing"), getattr(value, "index", None), table)
     value = snapshot(value)
     if option == "group" and isinstance(value, Table):
         return {f"group {name}=": snapshot(value.raw(name)) for name in value.names}

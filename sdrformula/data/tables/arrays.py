@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.data.tables.convert import as_column
+from sdrformula.data.tables.misread import check_aligned
 from sdrformula.data.tables.snapshot import as_table, is_frame, snapshot
 from sdrformula.data.tables.table import Table, check_unique
 from sdrformula.errors import DataError
@@ -77,6 +78,7 @@ def join_arrays(endog: Any, exog: Any) -> tuple[Table, tuple[str, ...], tuple[st
     given = _named(endog, "endog", "y")
     if given.n != table.n and None not in (given.n, table.n):
         raise DataError(f"endog has {given.n} rows, but exog has {table.n}.")
+    check_aligned("endog", given.index, table)
     responses: dict[str, Any] = {}
     for name in given.names:
         free = name

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sdrformula.core.blocks import sum_in_threads, tiles
 from sdrformula.core.types import Codes, Matrix
-from sdrformula.data.tables.labels import date_text, number_text, sorted_levels
+from sdrformula.data.tables.labels import code_text, date_text, sorted_levels
 
 Kind = Literal["number", "logical", "text", "factor", "ordered"]
 
@@ -67,14 +67,19 @@ class Column(NamedTuple):
         numbers = pd.to_numeric(pd.Series(self.levels, dtype=object), errors="coerce")
         return self.levels[numbers.isna().argmax()] if self.levels else ""
 
-    def as_factor(self) -> "Column":
-        """Any vector with levels, named and ordered as by R's ``factor``."""
+    def as_factor(self, like: Sequence[str] = ()) -> "Column":
+        """Any vector with levels, named and ordered as by R's ``factor``.
+
+        A value that is among the levels `like` in Python's spelling, as 100000 or True, takes that.
+        """
         if self.labelled:
             return self
         if self.kind == "logical":
-            return Column(self.values, "factor", ("FALSE", "TRUE"))
+            spelt = bool(like) and set(like) <= {"False", "True"}
+            return Column(self.values, "factor", ("False", "True") if spelt else ("FALSE", "TRUE"))
         codes, distinct = pd.factorize(self.values.ravel(), sort=True)
-        labels = list(map(date_text if self.dates else number_text, distinct))
+        known = set(like)
+        labels = [date_text(v) if self.dates else code_text(v, known) for v in distinct.tolist()]
         return from_codes(codes.reshape(self.values.shape), labels, "factor")
 
 

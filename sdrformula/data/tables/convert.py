@@ -37,6 +37,9 @@ def as_column(raw: Any, name: str) -> Column:
         return as_column(stored(raw), name)
     if isinstance(raw, pd.api.extensions.ExtensionArray):
         return _from_pandas(raw, name)
+    if isinstance(raw, np.ma.MaskedArray) and raw.dtype.kind in "fiubMm":
+        column = _from_numpy(raw.data, name)
+        return column._replace(values=np.where(np.ma.getmaskarray(raw), np.nan, column.values))
     if isinstance(raw, np.ma.MaskedArray):
         return _from_numpy(np.where(np.ma.getmaskarray(raw), np.array(None), raw.data), name)
     return _from_numpy(np.asarray(raw, dtype=None if hasattr(raw, "__array__") else object), name)
@@ -97,8 +100,8 @@ def _from_arrow(raw: Any, name: str) -> Column:
 
 
 def _from_polars(raw: Any, name: str) -> Column:
-    if is_numeric(raw):
-        return _from_numpy(raw.to_numpy(), name)
+    if is_numeric(raw):  # NumPy has no 128-bit integers
+        return _from_numpy((raw if raw.dtype.is_float() else raw.cast(float)).to_numpy(), name)
     import polars as pl
 
     if raw.dtype.is_decimal():

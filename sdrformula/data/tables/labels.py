@@ -1,13 +1,16 @@
 """Values as the labels of levels: written, and put in order, as R does."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from datetime import datetime
 from functools import lru_cache
 from math import isfinite
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from sdrformula.errors import DataError
 
 _PUNCTUATION = "\t\n _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 _RANKS = str.maketrans({mark: chr(rank) for rank, mark in enumerate(_PUNCTUATION)})
@@ -23,6 +26,19 @@ def number_text(value: float) -> str:
     return fixed if len(fixed) <= len(scientific) else scientific
 
 
+def code_text(value: float, known: Container[str] = ()) -> str:
+    """A number as a level: as R writes it, but in full if that is `known` or R would round it."""
+    text = number_text(value)
+    if not value.is_integer() or abs(value) >= 2**64:
+        return text
+    if abs(value) > 2**53 and float(text) != value:
+        raise DataError(
+            f"Codes as long as {value:.0f} lose their last digits as numbers, and would be "
+            "confused. Convert the column to text."
+        )
+    return f"{value:.0f}" if f"{value:.0f}" in known or float(text) != value else text
+
+
 def date_text(days: float) -> str:
     moment = np.datetime64(round(days * 86400), "s")
     return str(moment).replace("T", " ").removesuffix(" 00:00:00")
@@ -33,6 +49,8 @@ def label_of(value: object) -> str:
         return str(value)
     if isinstance(value, bool | np.bool):
         return "TRUE" if value else "FALSE"
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return number_text(value) if isinstance(value, float) else str(value)

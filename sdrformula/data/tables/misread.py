@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 
 from sdrformula.data.tables.table import Table
 from sdrformula.errors import DataError, suggestion, warn
@@ -132,3 +134,20 @@ def check_spelling(label: str, levels: Sequence[str]) -> None:
                 f"{label} has the level {level!r}. If that means missing, read the data with "
                 f"na_values=; if not, write factor({label})."
             )
+
+
+def check_aligned(what: str, index: Any, table: Table) -> None:
+    """Rows are matched by position, which cannot be meant if the same labels are in two orders."""
+    own = table.index
+    if (
+        not isinstance(index, pd.Index)
+        or own is None
+        or len(index) != len(own)
+        or own.equals(index)
+    ):
+        return
+    if own.is_unique and index.is_unique and index.isin(own).all():
+        raise DataError(
+            f"{what} has the same row labels as the data, in another order. Match them by label "
+            "with .reindex(data.index), or by position with .to_numpy()."
+        )

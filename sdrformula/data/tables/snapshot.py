@@ -53,6 +53,12 @@ class _PandasTable(Table):
         return None
 
 
+class _BorrowedTable(Table):
+    """Polars and Arrow never change a column, but may share it with pandas or NumPy, which do."""
+
+    borrowed = True
+
+
 def _are_numpy_numbers(dtypes: Sequence[Any]) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
 
@@ -78,9 +84,9 @@ def as_table(data: Any) -> Table:
         return Table({})
     if is_frame(data):
         if library(data) == "polars":
-            return Table({column.name: column for column in data.get_columns()}, len(data))
+            return _BorrowedTable({column.name: column for column in data.get_columns()}, len(data))
         check_unique(data.column_names)
-        return Table(dict(zip(data.column_names, data.columns, strict=True)), len(data))
+        return _BorrowedTable(dict(zip(data.column_names, data.columns, strict=True)), len(data))
     if isinstance(data, np.ndarray) and data.dtype.names:
         data = {name: data[name] for name in data.dtype.names}
     if isinstance(data, Mapping):
@@ -139,6 +145,8 @@ def snapshot(value: Any) -> Any:
     if is_frame(value) or isinstance(value, Mapping):
         return as_table(value)
     if isinstance(value, Sequence) and not isinstance(value, str | bytes):
+        if len(value) and isinstance(value[0], np.ma.MaskedArray) and np.ndim(value[0]):
+            return np.ma.array(value, copy=True)
         with suppress(ValueError):  # ragged; the column's reader will say so
             if (array := np.array(value)).dtype.kind in "fiub":
                 return array

@@ -31,9 +31,12 @@ class Table:
         The number of rows; None for a dict whose entries differ in length.
     not_saved : set of str
         The columns that were left out when the table was pickled.
+    borrowed : bool
+        Whether the user can still reach its memory, so that a fit must not keep views of it.
     """
 
     not_saved: frozenset[str] = frozenset()
+    borrowed = False
     _lender: "Table"
 
     def __init__(

@@ -25,15 +25,20 @@ def _sign(unary: np.ufunc, binary: np.ufunc, *args: Column) -> Column:
 
 
 def as_date(x: Column, format: Column | None = None) -> Column:
+    return Column(np.floor(_moments(x, format).values), dates=True)
+
+
+def _moments(x: Column, format: Column | None = None) -> Column:
+    """Text read as dates, with their times of day."""
     if not x.labelled:
-        return Column(np.floor(x.values), dates=True)
+        return x
     dates = pd.to_datetime(list(x.levels), format=scalar(format) if format else "ISO8601")
-    return Column(x.lookup(np.floor(as_column(dates, "dates").values)), dates=True)
+    return Column(x.lookup(as_column(dates, "dates").values), dates=True)
 
 
 def _compare(f: np.ufunc, a: Column, b: Column) -> Column:
     if a.dates or b.dates:
-        a, b = (as_date(side) if side.labelled else side for side in (a, b))
+        a, b = _moments(a), _moments(b)
     if a.labelled or b.labelled:
         ranked = next((c for c in (a, b) if c.kind == "ordered"), None)
         if ranked is None and f not in (np.equal, np.not_equal) and not a.kind == b.kind == "text":
@@ -41,7 +46,7 @@ def _compare(f: np.ufunc, a: Column, b: Column) -> Column:
                 "only numbers, text and ordered factors have an order, each among their own kind. "
                 "Use as.numeric() or ordered()"
             )
-        a, b = a.as_factor(), b.as_factor()
+        a, b = a.as_factor(b.levels), b.as_factor(a.levels)
         levels = ranked.levels if ranked else sorted({*a.levels, *b.levels}, key=collation)
         if f in (np.equal, np.not_equal):
             levels = list(dict.fromkeys((*levels, *a.levels, *b.levels)))
@@ -62,7 +67,7 @@ def _connective(decisive: bool, a: Column, b: Column) -> Column:
 def _member(x: Column, table: Column) -> Column:
     has_missing = bool(np.isnan(table.values).any())
     if x.labelled or table.labelled:
-        x, wanted = x.as_factor(), set(table.as_factor().observed())
+        x, wanted = x.as_factor(table.levels), set(table.as_factor(x.levels).observed())
         return logical(x.lookup((level in wanted for level in x.levels), has_missing))
     return logical(np.isin(x.values, table.values) | (np.isnan(x.values) & has_missing))
 
