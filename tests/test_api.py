@@ -157,7 +157,7 @@ def test_unusable_responses():
         sdr("y ~ .", DATA.assign(y=1e170 * DATA.y), "phd")
     assert_allclose(sdr("y ~ .", DATA.assign(y=1e170 * DATA.y)).r2_ols, sdr("y ~ .", DATA).r2_ols)
     with pytest.raises(DataError, match="slices hold one row"):
-        sdr("y ~ .", DATA[:12], "save")
+        sdr("y ~ .", DATA[:12], "save", nslices=8)
     with pytest.raises(DataError, match="exact linear function"):
         sdr("y ~ .", DATA.assign(y=DATA.x1 - DATA.x2), "phd")
     with pytest.raises(DataError, match="two values"):

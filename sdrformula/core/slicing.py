@@ -61,6 +61,11 @@ def dr_default(p: int) -> int:
     return max(8, p + 3)
 
 
+def within_reach(default: int, n: int, wide: bool = False) -> int:
+    """The default, unless it would make slices of one row, or the data are `wide`: then n // 5."""
+    return min(default, max(2, n // 5)) if wide or n < 2 * default else default
+
+
 def whole_root(total: int, responses: int) -> int:
     """The fewest slices of each response that make `total` cells."""
     return next(k for k in count(2) if k**responses >= total)

@@ -30,6 +30,8 @@ class Replicates(NamedTuple):
     ----------
     estimate : (p, d)
     bases : (b, p, d)
+    lengths : (b, d)
+        Each one's length over the estimate's, when both have scores of variance 1.
     correlations : (b, d)
         The canonical correlations of each replicate's scores with the estimate's.
     calibration : (d,)
@@ -40,6 +42,7 @@ class Replicates(NamedTuple):
 
     estimate: Matrix
     bases: Tensor
+    lengths: Matrix
     correlations: Matrix
     calibration: Vector
     failed: int
@@ -70,10 +73,10 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed) -> Replicates:
         correlations = np.linalg.svd(_whitened(basis, rows).mT @ target, compute_uv=False)
         return np.concatenate([basis @ u @ vt, correlations[..., None, :]], axis=-2)
 
-    def unit_bases(refits: Refits) -> Tensor:
+    def unit_bases(refits: Refits) -> tuple[Tensor, Matrix]:
         bases = resampler.to_x(refits.values[:, :-1] @ np.linalg.inv(unmix))
-        bases /= np.abs(bases).max(axis=1, keepdims=True)  # or extreme units could overflow
-        return np.asarray(bases / np.linalg.norm(bases, axis=1, keepdims=True))
+        lengths = np.hypot.reduce(bases, axis=1, initial=0.0)  # hypot cannot overflow
+        return bases / lengths[:, None], lengths / np.hypot.reduce(resampler.to_x(own), initial=0.0)
 
     random, pairs = generator(rng), min(nboot, MOST_PAIRS)
     replay = deepcopy(random)
@@ -84,12 +87,12 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed) -> Replicates:
     outcome = "are left out of the calibration" if second.usable else "so there is no calibration"
     second.check(outcome, essential=False)
 
-    bases, calibration = unit_bases(first), np.ones(d)
+    (bases, lengths), calibration = unit_bases(first), np.ones(d)
     if second.usable:
         _, i, j = np.intersect1d(first.positions, second.positions, return_indices=True)
-        calibration = _calibration(bases[i] - estimate, unit_bases(second)[j] - bases[i])
+        calibration = _calibration(bases[i] - estimate, unit_bases(second)[0][j] - bases[i])
     correlations = np.minimum(first.values[:, -1], 1)
-    return Replicates(estimate, bases, correlations, calibration, len(first.failed))
+    return Replicates(estimate, bases, lengths, correlations, calibration, len(first.failed))
 
 
 def _calibration(first: Tensor, second: Tensor) -> Vector:

@@ -18,6 +18,8 @@ from sdrformula.errors import UnsupportedError
 from sdrformula.inference.progress import progress
 from sdrformula.inference.resample import Resampler, need_spectrum, threaded
 
+STEADY = 0.2  # of 1 less the product of the canonical correlations
+
 
 @threaded
 def ladle_table(fit: Fit, nboot: int, rng: np.random.Generator) -> pd.DataFrame:
@@ -39,7 +41,9 @@ def ladle_table(fit: Fit, nboot: int, rng: np.random.Generator) -> pd.DataFrame:
         refits = resampler.run(nboot, resampler.bootstrap(rng), read, advance)
     refits.check("are left out")
     movement, values = np.append(0, refits.values.mean(axis=0)), estimate.strength[: r + 1]
-    return _table(values / (1 + values.sum()), movement / (1 + movement.sum()))
+    table = _table(values / (1 + values.sum()), movement / (1 + movement.sum()))
+    # Near p, the criterion falls on noise too, so only a span that stays put may be chosen there.
+    return table.assign(eligible=(table.index <= p / log(p)) | (movement <= STEADY))
 
 
 @threaded

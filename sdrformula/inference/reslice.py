@@ -16,6 +16,8 @@ from sdrformula.inference.conditions import CLEAR_LEVEL, Check
 from sdrformula.inference.dimension import first_not_rejected
 from sdrformula.inference.suggest import Tests, pvalues
 
+LEAST_ROWS = 4  # in a slice, on average: thinner ones disagree on any data
+
 
 class Slicing(NamedTuple):
     """One slicing: the d that it suggests, and its `agreement` with the fit on `compared` ones."""
@@ -60,7 +62,9 @@ def _refits(fit: Fit, slices: Slices) -> Iterator[tuple[str, Fit]]:
             refit = fit_method(replace(method, **change), fit.source, fit.numdir)
         except (DataError, TooLargeError):  # these slices are too small, or too many
             continue
-        if not np.array_equal(_slices(refit).sizes, slices.sizes):
+        sizes = _slices(refit).sizes
+        too_thin = len(sizes) > slices.count and sizes.mean() < LEAST_ROWS
+        if not too_thin and not np.array_equal(sizes, slices.sizes):
             yield label, refit
 
 

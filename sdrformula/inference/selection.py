@@ -70,7 +70,7 @@ def select(
     else:
         check_count("nboot", nboot := 200 if nboot is None else nboot, 1)
         table = (ladle_table if by == "ladle" else augmentation_table)(fit, nboot, random)
-    d = int(table["criterion"].argmin())
+    d = int(np.where(table.get("eligible", True), table["criterion"], np.inf).argmin())
     return Choice(d, by, table, note=_limit(fit, d, len(table) - 1, by))
 
 

@@ -11,7 +11,7 @@ from sdrformula.core.cumulants import SliceMoments, slice_rows, third_cumulants
 from sdrformula.core.fit import Method, Spectrum, Support
 from sdrformula.core.partial import common_scale, group_frames
 from sdrformula.core.scale import Scale
-from sdrformula.core.slicing import Slices, dr_default, make_slices
+from sdrformula.core.slicing import Slices, dr_default, make_slices, within_reach
 from sdrformula.core.source import Source
 from sdrformula.core.spectrum import eigen
 from sdrformula.core.standardize import slice_and_standardize
@@ -136,8 +136,7 @@ class SlicedMethod(KernelMethod):
 
         def cut(p: int) -> Slices:
             default = 2 if schema.groups else self.default_slices(n, p)
-            # Wide data would otherwise be cut into slices of one row.
-            default = min(default, max(2, n // 5)) if ridge else default
+            default = within_reach(default, n, wide=bool(ridge))
             return make_slices(rows, schema, self.nslices, default, self.slicing)
 
         def dense(slices: Slices, p: int) -> bool:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sdrformula.core.slicing import dr_default, whole_root
+from sdrformula.core.slicing import dr_default, whole_root, within_reach
 from sdrformula.data import Column
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.syntax import (
@@ -54,6 +54,10 @@ def dr_options(res: "SDRResults") -> dict[str, Any]:
         raise UnsupportedError(f"dr does not take {what} together with several responses.")
     if res.slices is not None and any(response.levels for response in schema.responses):
         options["nslices"], arc = _class_slices(res, options.get("nslices")), False
+    elif res.slices is not None and "nslices" not in options and rows.group is None:
+        default = dr_default(res.fit.estimate.scale.p)
+        if (fewer := within_reach(default, res.nobs)) < default:
+            options["nslices"] = fewer
     elif rows.group is not None and np.size(options.get("nslices", 0)) > 1:
         # dr takes the groups as they first appear.
         order = np.argsort(np.unique(rows.group, return_index=True)[1])

@@ -81,7 +81,8 @@ class Bootstrap:
         """`lower` and `upper` at level 1 − alpha: a row for each loading, direction by direction.
 
         Each interval is centred on the estimate and just holds that share of the replicates. It is
-        then scaled by `calibration`, and cut off at ±1.
+        then scaled by `calibration`, and cut off at ±1. It is widened where one poorly known
+        coefficient sets the length of the direction.
         """
         ends = intervals(self._replicates, alpha).swapaxes(0, 1).reshape(-1, 2)
         index = pd.MultiIndex.from_product(

@@ -85,3 +85,12 @@ def test_slices_of_single_rows_are_refused():
     x = np.random.default_rng(0).normal(size=(30, 2))
     with pytest.raises(DataError, match="single row"):
         SDR(x[:, 0], x, nslices=30).fit()
+
+
+def test_the_default_does_not_make_slices_of_one_row():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(45, 20))
+    res = SDR(x[:, 0] + 0.2 * rng.normal(size=45), x).fit()
+    assert res.slices.sizes.tolist() == [5] * 9
+    assert abs(np.corrcoef(res.transform()["Dir1"], x[:, 0])[0, 1]) > 0.8
+    assert "nslices = 9" in res.to_r()

@@ -143,3 +143,14 @@ def test_refusals():
             res.bootstrap(*arguments)
     with pytest.raises(SDRError, match="alpha must"):
         res.bootstrap(1, 5, rng=0).conf_int(95)
+
+
+def test_intervals_cover_when_an_idle_column_has_tiny_units():
+    rng, truth, covered = np.random.default_rng(0), np.array([1, 1, 0, 0]) / np.sqrt(2), 0
+    for _ in range(20):
+        x = rng.normal(size=(200, 4))
+        res = SDR(x[:, 0] + x[:, 1] + rng.normal(size=200) / 2, x * [1, 1, 1e-3, 1]).fit()
+        ends = res.bootstrap(1, 99, rng=rng).conf_int() * np.sign(res.params.iloc[0, 0])
+        covered += (ends.min(axis=1) <= truth) & (truth <= ends.max(axis=1))
+        assert np.ptp(ends.iloc[3]) < 0.4  # a loading that is well known stays so
+    assert covered.min() >= 17

@@ -159,3 +159,12 @@ def test_the_plot_marks_the_choice(by):
 def test_refusals(options, message):
     with pytest.raises(SDRError, match=message):
         SDR(LINEAR, X).fit().select_dimension(**options)
+
+
+def test_the_ladle_takes_its_last_candidates_only_if_they_stay_put():
+    rng = np.random.default_rng(0)
+    noise = [SDR(rng.normal(size=200), rng.normal(size=(200, 10))).fit() for _ in range(10)]
+    assert max(res.select_dimension("ladle", rng=0).d for res in noise) <= 4
+    x = rng.normal(size=(1000, 4))
+    full = SDR((x[:, :3] ** 2).sum(axis=1), x, "save").fit()
+    assert full.select_dimension("ladle", rng=0).d == 3

@@ -93,7 +93,7 @@ def test_differences_between_groups_are_not_departures():
 
 
 def test_an_answer_that_depends_on_the_slices():
-    df = frame(100, y=lambda df: np.cos(1.5 * df.a) + 0.3 * df.y)
+    df = frame(200, y=lambda df: np.cos(1.5 * df.a) + 0.6 * df.y)
     report = sdr("y ~ .", df, "save", nslices=25).diagnose()
     assert report.slicings.index.tolist() == ["as fitted", "nslices=12", "nslices=50"]
     d = report.slicings.compared.iloc[2]
@@ -152,3 +152,10 @@ def test_the_kurtosis_pvalue_is_scipys(n):
     x = np.random.default_rng(n).standard_t(6, n)
     expected = stats.kurtosistest(x, alternative="greater").pvalue
     assert kurtosis_pvalue(stats.kurtosis(x) + 3, n) == pytest.approx(expected)
+
+
+def test_sound_small_data_are_not_judged_by_slices_of_one_row():
+    x = np.random.default_rng(0).normal(size=(40, 8))
+    report = SDR(x[:, 0] + x[:, 1], x).fit().diagnose()
+    assert report.slicings.slices.max() == report.slicings.slices["as fitted"]
+    assert report.table.ok["slicing"]
