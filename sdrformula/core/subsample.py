@@ -4,6 +4,8 @@ So nothing is random, and neither the order in which the rows came nor their uni
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from math import prod
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from sdrformula.core.batch import Batch, Schema
 from sdrformula.core.source import Source
 from sdrformula.core.spectrum import general_position
 from sdrformula.core.types import Codes, Vector
+
+FEW_DISTINCT = 20  # so few different rows are the cells of a table, however their values look
+COINCIDENCE = 0.05  # a row that is less likely than this to have a twin by chance was copied
 
 
 def spaced(n: int, most: int) -> Codes:
@@ -52,10 +57,49 @@ def by_response(rows: Batch) -> Codes:
     return sort_by(key for key in keys() if key is not None)[0]
 
 
-def thin(rows: Batch, schema: Schema, most: int) -> Batch:
+def observations(rows: Batch) -> tuple[Codes, Codes]:
+    """The position of one row for each observation, and the observation that each row records.
+
+    Identical rows, as from a bootstrap or a bad join, are copies of one observation. But where the
+    data are discrete enough for rows to agree by chance, each row is an observation of its own.
+    """
+    every = np.arange(rows.n)
+
+    def predictors(kept: Codes) -> Iterator[Vector | Codes]:
+        yield np.zeros(len(kept)) if rows.group is None else rows.group[kept]
+        for column in rows.x.T:  # the scores of copies can differ by rounding
+            yield (column[kept] / (np.ptp(column) or 1)).round(12)
+
+    order, rank = sort_by(chain(rows.y.T, predictors(every)))
+    first = order[np.diff(rank, prepend=-1) > 0]
+    if not FEW_DISTINCT <= len(first) < rows.n:
+        return every, every
+    # Two rows are seen to share x, or would if its columns were independent.
+    same_x = max(_tied(predictors(first)), prod(_tied([key]) for key in predictors(first)))
+    if len(first) * same_x * _tied(rows.y[first].T) > COINCIDENCE:
+        return every, every
+    return np.unique(first[rank[np.argsort(order)]], return_inverse=True)
+
+
+def merge_copies(rows: Batch) -> Batch:
+    """One row for each observation, with the weight of all its copies."""
+    first, which = observations(rows)
+    if len(first) == rows.n:
+        return rows
+    return rows.take(first)._replace(weights=np.bincount(which, rows.weights).astype(float))
+
+
+def _tied(keys: Iterable[Vector | Codes]) -> float:
+    """The chance that two rows agree on every key."""
+    sizes = np.bincount(sort_by(keys)[1])
+    return float(sizes @ (sizes - 1) / (sizes.sum() * (sizes.sum() - 1)))
+
+
+def thin(rows: Batch, schema: Schema, most: int, tails: bool = False) -> Batch:
     """About `most` rows at even steps through the responses, weighted to stand for them all.
 
     Rare classes and small groups are kept whole. Rows are drawn in proportion to their weight.
+    `tails` also favours numeric responses far from their mean, which say most about that mean.
     """
     if rows.n <= most:
         return rows
@@ -65,7 +109,12 @@ def thin(rows: Batch, schema: Schema, most: int) -> Batch:
     weights = np.ones(rows.n) if rows.weights is None else rows.weights
     totals = np.bincount(cell, weights)
     quota = most * np.maximum(totals / totals.sum(), 0.25 / np.count_nonzero(totals))
-    chance = np.minimum(weights * quota[cell] / totals[cell], 1)
+    size = weights.copy()
+    for y, response in zip(rows.y.T, schema.responses, strict=True) if tails else ():
+        if response.levels is None:
+            distance = np.abs(y - np.bincount(cell, weights * y)[cell] / totals[cell])
+            size += weights * distance / (np.average(distance, weights=weights) or 1)
+    chance = np.minimum(size * quota[cell] / np.bincount(cell, size)[cell], 1)
     order = by_response(rows)
     drawn = order[systematic(chance[order])]
     return rows.take(drawn)._replace(weights=weights[drawn] / chance[drawn])

@@ -8,7 +8,7 @@ import numpy as np
 from sdrformula.core.batch import Batch, Response, Schema
 from sdrformula.core.blocks import sum_in_threads
 from sdrformula.core.limits import check_memory, check_work
-from sdrformula.core.subsample import thin
+from sdrformula.core.subsample import merge_copies, thin
 from sdrformula.core.threads import own_threads
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.inference.spline import Smoothed, Spline, fit_spline
@@ -74,7 +74,8 @@ class Smoother(NamedTuple):
 @own_threads()  # its many small solves run several times slower on BLAS's threads
 def fit_smoother(rows: Batch, schema: Schema) -> Smoother:
     """Learn each response from the scores in `rows.x`, and from the group if there is one."""
-    rows = thin(rows, schema, MOST_ROWS)
+    # A row that is left out must take its copies with it.
+    rows = merge_copies(thin(rows, schema, MOST_ROWS, tails=True))
     groups = len(schema.groups)
     check_memory(f"Predicting in {groups} groups", 6 * rows.n * groups, "Merge small groups.")
     weights = np.ones(rows.n) if rows.weights is None else rows.weights / rows.weights.mean()

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from sdrformula import SDR, SDRError, TooLargeError, UnsupportedError
 from sdrformula.core.batch import Batch, Response, Schema
-from sdrformula.core.subsample import sort_by, thin
+from sdrformula.core.subsample import observations, sort_by, thin
 from sdrformula.inference import spline as splines
 from sdrformula.inference.crossval import assign_folds, cross_validated_error
 from sdrformula.inference.smoother import fit_smoother
@@ -84,6 +84,33 @@ def test_thinning_keeps_a_rare_class_and_every_class_its_weight():
     np.testing.assert_allclose(*totals, rtol=0.01)
 
 
+def test_rare_large_responses_survive_thinning():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100_000, 2))
+    y = (rng.random(100_000) < 0.001) * np.exp(2 * rng.normal(size=100_000))
+    assert SDR(y, x).fit().predict(x[:1], d=0).iloc[0] == pytest.approx(y.mean(), rel=0.002)
+    few = thin(Batch(x, np.sign(y)[:, None]), NUMBER, 1000, tails=True)
+    assert few.y.sum() == np.count_nonzero(y)
+
+
+def test_copies_of_the_rows_do_not_change_the_predictions():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(51, 5))
+    y = x[:, 0] + x[:, 1] + 0.5 * rng.normal(size=51)
+    once, often = (SDR(np.tile(y, k), np.tile(x, (k, 1)), "ols").fit() for k in (1, 3))
+    np.testing.assert_allclose(often.predict(x + 0.1, d=1), once.predict(x + 0.1, d=1), atol=1e-6)
+
+
+def test_identical_rows_are_replicates_where_they_could_agree_by_chance():
+    rng = np.random.default_rng(0)
+    design, dose = rng.integers(2, size=(2000, 6)), rng.integers(60, size=(2000, 1))
+    rare, exact = rng.random((2000, 1)) < 0.005, design[:, :1] ^ design[:, 1:2]
+    for x, y in (design, rare), (design, exact), (dose ** [1, 2, 3], rare):
+        assert len(observations(Batch(x * 1.0, y * 1.0))[0]) == 2000
+    measured = Batch(design * 1.0, rng.normal(size=(2000, 1))).take(np.arange(4000) % 2000)
+    assert len(observations(measured)[0]) == 2000
+
+
 def test_sorting_by_several_keys_is_lexicographic_and_ranks_copies_alike():
     keys = np.random.default_rng(0).integers(4, size=(3, 100))
     order, ranks = sort_by(keys)
@@ -96,7 +123,7 @@ def test_thousands_of_classes_are_refused_at_once():
     y = np.arange(20_000.0)[:, None] % 2000
     schema = Schema((), (Response("y", tuple(map(str, range(2000)))),))
     with pytest.raises(TooLargeError, match="Merge rare classes"):
-        fit_smoother(Batch(y, y), schema)
+        fit_smoother(Batch(np.arange(20_000.0)[:, None], y), schema)
 
 
 @pytest.fixture(scope="module")
