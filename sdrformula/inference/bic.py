@@ -3,6 +3,9 @@
 In the model of dimension k, the slices differ in the mean and covariance of k scores and in nothing
 else (Cook and Forzani 2009). The likelihood is taken at the method's own directions, so the
 criterion needs no eigenvalues. Each parameter costs the log of the number of rows in a slice.
+
+Covariances of long-tailed scores differ more by chance than the model allows, so what each
+direction gains from them is discounted by the kurtosis that it brings.
 """
 
 from math import log
@@ -15,7 +18,7 @@ from sdrformula.core.fit import Fit
 from sdrformula.core.slicing import Slices, make_slices
 from sdrformula.core.source import MemorySource
 from sdrformula.core.standardize import standardize
-from sdrformula.core.types import Matrix, Tensor, Vector
+from sdrformula.core.types import Codes, Matrix, Tensor, Vector
 from sdrformula.errors import UnsupportedError
 from sdrformula.inference.scores import scored_rows
 
@@ -29,32 +32,45 @@ def bic_table(fit: Fit, most: int) -> pd.DataFrame:
         raise UnsupportedError('by="bic" needs a response. Use by="test".')
     slices = make_slices(rows, schema, None, 3 if schema.groups else SLICES, "even")
     n = rows.n if rows.weights is None else rows.n**2 / float(rows.weights @ rows.weights)
-    deviance, parameters = [0.0], [0]
+    terms, parameters = [(0.0, 0.0, 0.0)], [0]
     for k in range(1, most + 1):
         basis = fit.estimate.basis(k)
         used = int(np.count_nonzero(basis.any(axis=1)))  # a sparse method pays for what it selects
-        deviance.append(n * _log_ratio(fit, basis, slices))
+        terms.append(_terms(fit, basis, slices))
         parameters.append(k * max(used - k, 0) + slices.contrasts * k * (k + 3) // 2)
+    means, covariances, noise = np.diff(terms, axis=0).T
+    excess = np.maximum(noise / (2 * np.arange(1, most + 1)), 1)
+    deviance = n * np.append(0, np.cumsum(means + covariances / excess))
     table = pd.DataFrame({"deviance": deviance, "parameters": parameters}).rename_axis("d")
     price = max(log(n / slices.count), 2)  # never below Akaike's
     return table.assign(criterion=table["deviance"] + price * table["parameters"])
 
 
-def _log_ratio(fit: Fit, basis: Matrix, slices: Slices) -> float:
-    """The mean log determinant of the scores' covariance within slices, less that within groups."""
-    rows = scored_rows(fit, basis)
-    schema = fit.source.schema._replace(columns=("score",) * basis.shape[1])
+def _terms(fit: Fit, basis: Matrix, slices: Slices) -> tuple[float, float, float]:
+    """The deviance per row that is due to the slices' means, and to their covariances; and noise.
+
+    The noise is the total variance of zz′ for the k standardised scores: k(k + 1) if normal.
+    """
+    rows, k = scored_rows(fit, basis), basis.shape[1]
+    schema = fit.source.schema._replace(columns=("score",) * k)
     scale, moments = standardize(MemorySource(rows, schema), slices, covariances=True)
     assert moments.covariance is not None
-    within = moments.share @ _log_determinants(moments.covariance, slices.sizes.astype(float))
-    if scale.groups is None:
-        return float(within)
-    share, _, covariance = scale.groups
-    return float(within - share @ _log_determinants(covariance, rows.n * share))
+    z, ratios = scale.z(rows.x), _log_determinants(moments.covariance, moments.share, slices.sizes)
+    if scale.groups is not None:
+        share, mean, covariance = scale.groups
+        z = z - mean[rows.group]
+        ratios -= _log_determinants(covariance, share, rows.n * share)
+    pooled, apart = ratios
+    noise = np.average(np.vecdot(z, z) ** 2, weights=rows.weights) - z.shape[1]
+    return pooled, apart - pooled, noise
 
 
-def _log_determinants(covariance: Tensor, sizes: Vector) -> Vector:
-    """With one more row's worth of the pooled covariance, so that no small cell is singular."""
-    sizes = sizes[:, None, None]
-    shrunk = (sizes * covariance + identity(covariance.shape[-1])) / (sizes + 1)
-    return np.asarray(np.linalg.slogdet(shrunk).logabsdet)
+def _log_determinants(covariance: Tensor, share: Vector, sizes: Vector | Codes) -> Vector:
+    """The log determinant of the cells' mean covariance, and the mean of their own.
+
+    Each has one more row's worth of the overall covariance, so that no small cell is singular.
+    """
+    rows = sizes[:, None, None]
+    shrunk = (rows * covariance + identity(covariance.shape[-1])) / (rows + 1)
+    pooled = np.linalg.slogdet(np.tensordot(share, shrunk, 1)).logabsdet
+    return np.array([pooled, share @ np.linalg.slogdet(shrunk).logabsdet])

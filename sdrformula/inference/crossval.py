@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from sdrformula.core.batch import Batch, Response
+from sdrformula.core.batch import Batch
 from sdrformula.core.fit import Fit
 from sdrformula.core.scale import project
 from sdrformula.core.source import MemorySource
-from sdrformula.core.subsample import by_response, thin
+from sdrformula.core.subsample import by_response, observations, thin
 from sdrformula.core.support import fit_method
-from sdrformula.core.types import Codes, Matrix, Seed, Vector
+from sdrformula.core.types import Codes, Matrix, Seed
 from sdrformula.errors import DataError, UnsupportedError, check_count, generator
 from sdrformula.inference.dimension import testable_dimensions
 from sdrformula.inference.smoother import MOST_ROWS, fit_smoother, targets
@@ -22,8 +22,8 @@ def cross_validated_error(
 ) -> Matrix:
     """(folds, len(dims)) prediction errors, with the directions estimated afresh in each fold.
 
-    An error is the mean squared error (for classes, the Brier score) as a share of that of the
-    overall mean, averaged over the responses. So it is near 1 at d = 0, and 1 − error is an R².
+    An error is the mean squared error (for classes, the Brier score) as a share of that at
+    d = 0, averaged over the responses. So 1 − error is an R², within groups if there are any.
     The folds are balanced on the group and the response. Without `rng` nothing is random, and
     row order does not matter.
     """
@@ -31,12 +31,10 @@ def cross_validated_error(
     if not schema.responses:
         raise UnsupportedError("Cross-validation needs a response: name one to the left of '~'.")
     rows = fit.source.rows("Cross-validation")
-    check_count("folds", folds, 2, rows.n)
     for d in dims:
         check_count("d", d, 0, fit.estimate.most_directions)
     fold = assign_folds(rows, folds, rng)
     units = np.abs(rows.y).max(axis=0)  # they cancel in the shares, and keep squares finite
-    means = [_mean(y, r, rows.weights) for y, r in zip(rows.y.T, schema.responses, strict=True)]
 
     def loss(test: Batch, predicted: list[Matrix]) -> list[float]:
         """Each response's mean squared error."""
@@ -46,15 +44,16 @@ def cross_validated_error(
 
     baseline, errors = [], []
     for k in range(folds):
-        train, test = rows.take(fold != k), thin(rows.take(fold == k), schema, MOST_ROWS)
+        train, test = rows.take(fold != k), rows.take(fold == k)
         try:
             refit = fit_method(fit.method, MemorySource(train, schema), max([1, *dims]))
         except DataError as error:
             raise DataError(f"With one of {folds} folds left out, the fit fails. {error}") from None
-        train = thin(train, schema, MOST_ROWS)
-        baseline.append(loss(test, means))
+        train, test = (thin(part, schema, MOST_ROWS, tails=True) for part in (train, test))
+        baseline.append(loss(test, _predict(refit, 0, train, test)))
         errors.append([loss(test, _predict(refit, d, train, test)) for d in dims])
-    shares: Matrix = (errors / np.mean(baseline, axis=0)).mean(axis=2)
+    # The floor is for a response that the groups fix, and so leave only rounding error in.
+    shares: Matrix = (errors / np.mean(baseline, axis=0).clip(1e-28)).mean(axis=2)
     return shares
 
 
@@ -67,12 +66,20 @@ def cv_table(fit: Fit, folds: int = 5, rng: Seed = None) -> pd.DataFrame:
     dims = range(testable_dimensions(fit) + 1)
     errors = cross_validated_error(fit, dims, folds, rng)
     mean, se = errors.mean(axis=0), errors.std(axis=0, ddof=1) / np.sqrt(folds)
-    charge = np.array(dims) / np.sqrt(min(fit.source.n, MOST_ROWS))  # the rows that it smooths
+    n = len(observations(fit.source.rows("Cross-validation"))[0])
+    charge = np.array(dims) / np.sqrt(min(n, MOST_ROWS))  # the rows that it smooths
     return pd.DataFrame({"error": mean, "se": se, "criterion": mean + charge}).rename_axis("d")
 
 
 def assign_folds(rows: Batch, folds: int, rng: Seed) -> Codes:
-    """Deal the rows, in order of response, into folds: each run of `folds` rows gives one each."""
+    """Deal the rows, in order of response, into folds: each run of `folds` rows gives one each.
+
+    Copies of a row stay together.
+    """
+    first, which = observations(rows)
+    if len(first) < rows.n:
+        return assign_folds(rows.take(first), folds, rng)[which]
+    check_count("folds", folds, 2, rows.n)
     turns = np.tile(np.arange(folds), (-(-rows.n // folds), 1))
     if rng is None:
         turns[1::2] = turns[1::2, ::-1]  # back and forth, so that no fold always gets the lowest
@@ -90,11 +97,3 @@ def _predict(fit: Fit, d: int, train: Batch, test: Batch) -> list[Matrix]:
     basis = estimate.basis(min(d, estimate.most_directions)) if d else np.zeros((len(mean), 0))
     smoother = fit_smoother(train.with_x(project(train.x, mean, basis)), fit.source.schema)
     return smoother(project(test.x, mean, basis), test.group)
-
-
-def _mean(y: Vector, response: Response, weights: Vector | None) -> Matrix:
-    """The prediction that ignores x: the mean, or the share of each class."""
-    if response.levels is None:
-        return np.array([[np.average(y, weights=weights)]])
-    totals = np.bincount(y.astype(np.intp), weights, len(response.levels))
-    return np.array([totals / totals.sum()])
