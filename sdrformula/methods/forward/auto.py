@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sdrformula.core.batch import Batch
 from sdrformula.core.fit import Fit, Method
 from sdrformula.core.source import Source
 from sdrformula.core.spectrum import eigen
+from sdrformula.core.subsample import observations
 from sdrformula.core.threads import own_threads
 from sdrformula.core.types import Codes, Matrix, Vector
 from sdrformula.methods.forward.estimate import ForwardEstimate
@@ -51,13 +53,19 @@ class Auto(Method):
         p = len(source.schema.columns)
         check_size(self.name, source.n // _fold_count(source.n), p, DESCENT_ANCHORS)
         scale, rows, scores = ordered_rows(source, self.name)
+        # Copies of a row are no further evidence. They only weigh in the directions' last steps.
+        first, which = observations(Batch(rows.z, rows.y))
+        if len(first) < source.n:
+            rows, scores = rows.take(first), scores[first]
         response = source.schema.responses[0]
         rivals = rival_models(response, rows.y[:, 0])
         models = {model: Rows(rows.z, y) for model, y in rivals.items()}
-        folds = _folds(rows.y[:, 0], max(y.shape[1] for y in rivals.values()))
+        columns = max(y.shape[1] for y in rivals.values())
+        seen = _folds(rows.y[:, 0], columns)[0]
+        folds = [which[fold] for fold in _folds(rows.y[which, 0], columns)]
         search = Search(
-            {model: data.take(folds[0]) for model, data in models.items()},
-            rough_bases(rows.take(folds[0]), scores[folds[0]], response),
+            {model: data.take(seen) for model, data in models.items()},
+            rough_bases(rows.take(seen), scores[seen], response),
         )
         d = search.choose(min(numdir, scale.p))
         notes = _describe(search, d, numdir)
@@ -99,7 +107,7 @@ class _Solver:
     def _afresh(self, k: int) -> Matrix:
         found = self.search.solution(k)
         # Far past the chosen dimension there is only noise to refine.
-        if len(self.folds) == 1 or k > self.d + 1 or k == self.search.p:
+        if sum(map(len, self.folds)) == self.search.n or k > self.d + 1 or k == self.search.p:
             return found.ranked
         folds = map(self.models[found.model].take, self.folds)
         return absorb(found.model, found.basis, found.curves, folds) @ found.ranking

@@ -133,3 +133,22 @@ def assert_near_the_glm(res, y, x, family):
     """Within half of that estimate's own error."""
     glm = sm.GLM(y, sm.add_constant(x), family).fit().params[1:]
     assert subspace_distance(res.basis(1), glm) < subspace_distance(glm, np.eye(len(glm))[0]) / 2
+
+
+def test_copies_of_rows_are_no_evidence():
+    assert fit(np.tile(E[:100], 2), np.tile(X[:100], (2, 1))).dimension == 0
+
+
+def test_copies_of_rows_still_weigh_in_the_directions():
+    y, again = A + B + E, np.append(np.arange(N), np.flatnonzero(C * E > 0))
+    slopes = sm.OLS(y[again], sm.add_constant(X[again])).fit().params[1:, None]
+    weighed, plain = fit(y[again], X[again]).basis(1), fit(y).basis(1)
+    assert subspace_distance(weighed, slopes) < subspace_distance(plain, slopes) / 2
+
+
+def test_a_few_values_among_zeros_are_modelled_as_events():
+    y = np.maximum(A + B + 0.5 * E - 2.7, 0)
+    assert 5 < np.count_nonzero(y) < 20
+    res = fit(y)
+    assert res.dimension == 1
+    assert subspace_distance(res.basis(1), np.array([[1.0, 1, 0, 0, 0]]).T) < 0.4

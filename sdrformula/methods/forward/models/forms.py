@@ -14,6 +14,7 @@ from sdrformula.methods.forward.models.location import LocationScale
 FEW_VALUES = 10
 OFTEN_TIED = 0.02  # the chance that two rows share a value
 COMMON = 0.15  # the share of the rows at one value that calls for a hurdle
+DOMINANT = 0.5  # past this share at one value, a continuous model fits the ties and nothing else
 
 
 def rival_models(response: Response, y: Vector) -> dict[Model, Matrix]:
@@ -30,6 +31,8 @@ def rival_models(response: Response, y: Vector) -> dict[Model, Matrix]:
             return _count_models(ranks.astype(float), "the scale of its ranked values")
     if sizes[commonest] >= COMMON * len(y) and others.sum() >= 20:
         return _hurdle_models(y, ranks != commonest)
+    if sizes[commonest] > DOMINANT * len(y):  # the others are too few to model their size
+        return {Logistic(): (ranks != commonest).astype(float)[:, None]}
     return {LocationScale(name): columns for name, columns in transforms.scales(y).items()}
 
 
