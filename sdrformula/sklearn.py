@@ -91,15 +91,23 @@ class SDRTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         x = self._validate(X, reset=True)
         if self.n_components is not None:
             check_count("n_components", self.n_components, 1)
-        values, responses = zip(
-            *(self._target(c, method) for c in _columns(y, len(x))), strict=True
-        )
+        columns = _columns(y, len(x))
+        values, responses = zip(*(self._target(c, method) for c in columns), strict=True)
         names = tuple(getattr(self, "feature_names_in_", default_names("x", x.shape[1])))
         source = MemorySource(Batch(x, np.array(values).T), Schema(names, responses))
-        if (d := self.n_components) is None:
-            fit, d = _fit_and_choose(method, source)
-        else:
-            fit = fit_method(method, source, d)
+        try:
+            if (d := self.n_components) is None:
+                fit, d = _fit_and_choose(method, source)
+            else:
+                fit = fit_method(method, source, d)
+        except SDRError as error:
+            pairs = zip(columns, responses, strict=True)
+            if self.target == "auto" and any(
+                len(r.levels or ()) > 2 and as_column(c, "y").kind == "number" for c, r in pairs
+            ):
+                advice = 'y was taken for classes. If it is a quantity, pass target="numeric".'
+                raise type(error)(f"{error} {advice}") from None
+            raise
         estimate = fit.estimate
         if d > fit.numdir:
             raise SDRError(

@@ -100,3 +100,11 @@ def test_bad_requests(step, y, message):
 def test_importing_the_package_loads_neither_scikit_learn_nor_matplotlib():
     code = "import sys, sdrformula; assert not {'sklearn', 'matplotlib'} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_a_refusal_says_when_numbers_were_taken_for_classes():
+    ages = 30 + X[:150, 0].argsort().argsort() // 5
+    x = np.hstack([X[:150], X[150:300]])
+    with pytest.raises(SDRError, match='target="numeric"'):
+        SDRTransformer(1, "ire").fit(x, ages)
+    assert SDRTransformer(1, "ire", target="numeric").fit(x, ages).components_[0, 0] > 0.9
