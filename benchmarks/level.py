@@ -82,7 +82,7 @@ def rate(case, law, n, p, shares, null, runs):
             y = LAWS[law](rng, n, 1)[:, 0]
             y = y > 0 if case.method == "convex" else y
         fit = SDR(y, x, case.method, numdir=null + 1, **case.options).fit()
-        return fit.dimension_test()["pvalue"][null]
+        return fit.dimension_test()["pvalue"].get(null, 1.0)  # a fit may show no more
 
     return f"{rejection_rate(pvalue, runs, case.label, law, n, p, shares):.1f}"
 

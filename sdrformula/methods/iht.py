@@ -46,6 +46,14 @@ class IHT(Stein):
         rank = max(int(np.count_nonzero(sizes > 1e-13 * sizes[0])), 1)
         return krylov.T @ krylov, sizes**2, vectors.T, rank
 
+    def notes(self, fit: Fit) -> list[str]:
+        if fit.estimate.rank >= fit.numdir:
+            return []
+        return [
+            "The powers of the Hessian differ so much in size that further directions are lost to "
+            'rounding. Try "directional", or fewer predictors.'
+        ]
+
     def dimension_tests(self, fit: Fit, count: int) -> list[Test]:
         """U suffices if it holds b and HU: if y and y·U are uncorrelated with the rest of z."""
         estimate, m = spectrum(fit), stein_moments(fit)
