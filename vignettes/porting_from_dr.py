@@ -74,11 +74,11 @@ s1 = s0.update(group="~ sex")
 print(s1.dimension_test().round(4))
 
 # %% alt="Lean body mass against the first direction, with a curve for each sex"
-s1.plot()
+s1.plot(d=1)
 plt.show()
 
 # %% [markdown]
-# Within each sex, `pvalue` finds one direction enough, where the normal-theory test asks for two.
+# Within each sex, the first direction carries nearly everything, and both tests ask for a second.
 #
 # These are not dr's numbers. It adds the two groups' kernels without their shares of the rows,
 # which about doubles each statistic, so all four of its tests reject.
