@@ -191,7 +191,8 @@ def test_subspace_distance():
 
 
 def test_a_fit_loads_no_heavy_library():
-    heavy = {"statsmodels", "sklearn", "matplotlib", "scipy.stats", "dask", "rpy2", "tqdm"}
+    heavy = {"statsmodels", "sklearn", "matplotlib", "dask", "rpy2", "tqdm"}
+    heavy |= {"scipy.stats", "scipy.special"}
     code = (
         "import sys, sdrformula;"
         "sdrformula.sdr('y ~ x', {'y': [1, 1, 2, 2, 2], 'x': [1, 2, 3, 5, 4]});"

@@ -4,8 +4,8 @@ import math
 from typing import Literal, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy import special
 
 from sdrformula.errors import check_choice
 
@@ -15,7 +15,7 @@ APPROXIMATIONS = ("bx", "wood")
 
 def chi2_sf(x: float, df: float) -> float:
     """P(χ²_df > x). A statistic that rounding has made negative counts as 0."""
-    return float(special.chdtrc(df, max(x, 0.0)))
+    return float(scipy.special.chdtrc(df, max(x, 0.0)))
 
 
 class Mixture(NamedTuple):
@@ -51,10 +51,10 @@ class Mixture(NamedTuple):
         if approximation == "bx" or tau2 <= 1e-10 * k1 * k3:
             return chi2_sf(x * self.s1 / self.s2, self.s1**2 / self.s2)
         if tau1 <= 0:  # Wood's F law has reached its inverse-gamma limit
-            return float(special.gammainc(2 + k1**2 / k2, k1 * (k1**2 + k2) / (k2 * x)))
+            return float(scipy.special.gammainc(2 + k1**2 / k2, k1 * (k1**2 + k2) / (k2 * x)))
         alpha = 2 * k1 * (k1 * k3 + k1**2 * k2 - k2**2) / tau1
         beta = 3 + 2 * k2 * (k2 + k1**2) / tau2
-        return float(special.betaincc(alpha, beta, x / (x + tau1 / tau2)))
+        return float(scipy.special.betaincc(alpha, beta, x / (x + tau1 / tau2)))
 
 
 def chi2_mixture_sf(x: float, weights: ArrayLike, chi2approx: Approximation = "bx") -> float:

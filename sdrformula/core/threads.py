@@ -9,6 +9,8 @@ from operator import itemgetter
 from threading import Event, Lock
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 S = TypeVar("S")
 T = TypeVar("T")
 
@@ -66,6 +68,7 @@ def own_threads() -> Iterator[None]:
         # The limit belongs to the whole process, so only one caller at a time may move it.
         if not count and _blas_in_use.acquire(blocking=False):
             stack.callback(_blas_in_use.release)
+            _keep_freed_memory()
             count = min((library.num_threads for library in _blas().lib_controllers), default=1)
             stack.enter_context(_blas().limit(limits=1))
         stack.callback(_cores.reset, _cores.set(count or 1))
@@ -77,3 +80,12 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Free one large block, never touched, which raises glibc's thresholds (see mallopt).
+
+    Otherwise a thread's temporaries go back to the system and are faulted in again at every block.
+    """
+    np.empty(30 * 2**20, np.uint8)

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from sdrformula.core.fit import Fit, Method
 from sdrformula.core.spectrum import eigen
@@ -85,7 +85,9 @@ def _linearity(x: Matrix, shapes: Tensor, names: list[str], axes: list[str]) -> 
     squares = (cross @ z.T) ** 2
     inflation = np.einsum("ij,ij,ij->i", curves, curves, squares) / (squares.sum(axis=1) + 1e-300)
     k, df = len(names) - 1, n - len(names) - 1
-    pvalues = len(r2) * special.fdtrc(k, df, r2 / (1 - r2) * df / k / np.maximum(inflation, 1))
+    pvalues = len(r2) * scipy.special.fdtrc(
+        k, df, r2 / (1 - r2) * df / k / np.maximum(inflation, 1)
+    )
     cross = cross.reshape(len(axes), -1, len(names))
     values = np.linalg.eigvalsh(cross @ cross.mT)[:, -1]
     values = np.maximum(1 - (1 - values) * n / (n - k - 1), 0)  # less what chance alone explains
@@ -116,7 +118,7 @@ def _constant_variance(x: Matrix, shapes: Tensor, names: list[str], axes: list[s
     trend = _orthonormal(np.stack([u, u * u], axis=1))
     explained = ((size @ trend.mT / n) ** 2).sum(axis=2)
     spread = np.einsum("ijk,ijk->ij", size, size) / n - level**2
-    pvalues = explained.size * special.chdtrc(2, n * explained / (spread + 1e-12)).ravel()
+    pvalues = explained.size * scipy.special.chdtrc(2, n * explained / (spread + 1e-12)).ravel()
     values = (np.sqrt(np.maximum(explained - 2 * spread / n, 0)) / (level + 1e-12)).ravel()
     worst = _worst(values, pvalues)
     axis, j = divmod(worst, k + 1)
@@ -144,7 +146,7 @@ def kurtosis_pvalue(kurtosis: float, n: int) -> float:
     a = 6 + 8 / skew * (2 / skew + np.sqrt(1 + 4 / skew**2))
     stretch = 1 + (kurtosis - 3 * (n - 1) / (n + 1)) * np.sqrt(2 / ((a - 4) * variance))
     z = (1 - 2 / (9 * a) - np.cbrt((1 - 2 / a) / max(stretch, 1e-9))) * np.sqrt(4.5 * a)
-    return float(special.ndtr(-z))
+    return float(scipy.special.ndtr(-z))
 
 
 def _influence(sample: Screen) -> Check:
@@ -156,7 +158,7 @@ def _influence(sample: Screen) -> Check:
     # In a normal sample, distance / (n − 1) has a beta law. Weights make for fewer rows.
     count = max(1 / float(mass @ sample.own), k + 2)
     leverage = np.minimum(distance[far] / (count - 1), 1)
-    pvalues: Vector = n * special.betaincc(k / 2, (count - k - 1) / 2, leverage)
+    pvalues: Vector = n * scipy.special.betaincc(k / 2, (count - k - 1) / 2, leverage)
     far = far[: max(int((pvalues < LEVEL).sum()), 1)]
     values, vectors = eigen((z[far].T * sample.own[far]) @ z[far])
     rows = "1 row holds" if len(far) == 1 else f"{len(far)} rows hold"

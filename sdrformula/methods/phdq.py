@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from math import nan
 
 import numpy as np
-from scipy import special
+import scipy
 from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from sdrformula.core.batch import Batch
@@ -75,7 +75,7 @@ class PHDQ(Stein):
         df = [distinct_entries(scale.p - j, 2) for j in range(count)]
         statistics = [float(effects[-k:] @ effects[-k:] / k / (error / left)) for k in df]
         if source.head().weights is None:
-            tests = [Test(nan, nan, float(p)) for p in special.fdtrc(df, left, statistics)]
+            tests = [Test(nan, nan, float(p)) for p in scipy.special.fdtrc(df, left, statistics)]
         else:  # an F test would take the weights for inverse variances
             evidence = Evidence(source, scale, y, (2,), detrend=True)
             tests = fliptests.dimension_tests(fit, evidence, count)

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.blocks import reduce_blocks
@@ -20,7 +20,7 @@ from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError
 
 # A fixed grid for t ~ N(0, 1); the negative half would only repeat these.
-FREQUENCIES = ndtri(0.5 + (np.arange(1, 9) - 0.5) / 16)
+FREQUENCIES = scipy.special.ndtri(0.5 + (np.arange(1, 9) - 0.5) / 16)
 
 
 class Response(NamedTuple):
@@ -53,7 +53,9 @@ def powers(source: Source, k: int) -> Response:
 
 def waves(source: Source) -> Response:
     """cos tv and sin tv for v the normal scores of y: exp(itv), and so the central space."""
-    scores = source.with_outcomes(source.outcomes()._replace(y=ndtri(midranks(source))[:, None]))
+    scores = source.with_outcomes(
+        source.outcomes()._replace(y=scipy.special.ndtri(midranks(source))[:, None])
+    )
     return _components(scores, _waves, whiten=False, floor=1e-3)
 
 

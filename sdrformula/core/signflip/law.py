@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from sdrformula.core.types import Matrix, Tensor, Vector
 
@@ -36,7 +36,7 @@ class FlipLaw(NamedTuple):
         """The upper tail of the shifted χ² that has this variance and skewness."""
         sd = np.sqrt(2 * self.squares)
         df = 8 / np.maximum(8 * self.cubes / sd**3, 0.01) ** 2
-        tail: Tensor = special.chdtrc(df, np.maximum(df + x / sd * np.sqrt(2 * df), 0))
+        tail: Tensor = scipy.special.chdtrc(df, np.maximum(df + x / sd * np.sqrt(2 * df), 0))
         return tail
 
 

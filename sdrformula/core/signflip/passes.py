@@ -51,7 +51,8 @@ def sign_flip(
     def test(i: int) -> Tensor:
         return np.array([*chain(*map(pvalues, count(starts[i]), hypotheses[i](rows)))])
 
-    return share_out(test, range(len(hypotheses)))
+    # Narrow tests are many short calls, for which threads would only wait on one another.
+    return list((share_out if widest > 16 else map)(test, range(len(hypotheses))))
 
 
 def _survey(

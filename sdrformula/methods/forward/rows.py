@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from sdrformula.core.scale import Scale
 from sdrformula.core.source import Source
@@ -44,7 +44,7 @@ def ordered_rows(source: Source, name: str) -> tuple[Scale, Rows, Matrix]:
     scale, _ = standardize(source)
     outcomes = source.outcomes()
     columns = [source.with_outcomes(outcomes._replace(y=column[:, None])) for column in y.T]
-    scores = ndtri(np.column_stack([midranks(column) for column in columns]))
+    scores = scipy.special.ndtri(np.column_stack([midranks(column) for column in columns]))
     z = scale.z(x)
     # Designed experiments put many rows at one distance. An arbitrary projection orders those.
     arbitrary = general_position(scale.p + y.shape[1], 1)[:, 0]

@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import scipy
 
 from sdrformula.core.batch import Batch
 from sdrformula.core.cells import identity
@@ -85,7 +85,7 @@ def pvalues(regression: SliceRegression, tests: Sequence[Sequence[Score]]) -> li
 def _combine(scores: Sequence[Score], each: Tensor) -> float:
     """Šidák's rule with unequal shares, which is safe for any norms of one normal vector."""
     shares = np.array([score.share for score in scores])
-    logs = special.log1p(-each)
+    logs = scipy.special.log1p(-each)
     return float(-np.expm1(np.max(logs * shares.sum() / shares)))
 
 

@@ -9,7 +9,7 @@ training rows, so the held-out error is not flattered by any of these choices.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.methods.sparse.folds import SETS, Candidates, Folds
@@ -83,7 +83,7 @@ def _with_clear_columns(folds: Folds, score: Vector, slopes: Vector) -> Vector:
         gain = (residual @ z) ** 2 / np.where(beyond > 1e-8 * len(z), beyond, np.inf)
         best, df = gain.argmax(), folds.n - len(used) - len(score) - 1
         variance = max(residual @ residual - gain[best], 1e-12) / max(df, 1)
-        if not gain[best] > variance * stdtrit(df, 0.025 / folds.p) ** 2:
+        if not gain[best] > variance * scipy.special.stdtrit(df, 0.025 / folds.p) ** 2:
             break
         used = np.append(used, best)
         slopes[used] = folds.refit(-1, score, used, np.ones((len(used), 1)))[:, 0]

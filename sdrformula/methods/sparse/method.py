@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+import scipy
 from scipy.linalg import orth
-from scipy.special import ndtri
 
 from sdrformula.core.fit import Estimate, Fit, Method, Support
 from sdrformula.core.limits import check_memory
@@ -131,8 +131,8 @@ def _features(source: Source, slices: Slices) -> tuple[Matrix, Vector | None]:
     if classes:
         raw = np.eye(slices.count)[slices.codes]
     else:
-        knots = ndtri(slices.sizes[:-1].cumsum() / n)
-        scores = ndtri(midranks(source))[:, None]
+        knots = scipy.special.ndtri(slices.sizes[:-1].cumsum() / n)
+        scores = scipy.special.ndtri(midranks(source))[:, None]
         raw = np.hstack([scores, np.maximum(scores - knots, 0)])
     raw -= raw.mean(axis=0)
     features: Matrix = orth(raw, rcond=1e-9) * np.sqrt(n)

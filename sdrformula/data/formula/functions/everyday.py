@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+import scipy
 
 from sdrformula.core.types import Matrix
 from sdrformula.data.formula.functions.operators import as_date, sequence
@@ -135,13 +135,18 @@ def _across(strict: Callable[..., Matrix], lenient: Callable[..., Matrix]) -> Fu
     return lambda x, na_rm=FALSE: Column((lenient if scalar(na_rm) else strict)(numbers(x), axis=1))
 
 
+def _special(name: str) -> Callable[[Matrix], Matrix]:
+    """A function of `scipy.special`, which is not loaded until one is called."""
+    return lambda values: getattr(scipy.special, name)(values)
+
+
 _AS_IN_NUMPY = "sqrt abs exp expm1 log2 log10 log1p sign floor trunc sin cos tan sinh cosh tanh"
 _MATHS: dict[str, Callable[[Matrix], Matrix]] = {f: getattr(np, f) for f in _AS_IN_NUMPY.split()}
 _MATHS |= {f"a{f}": getattr(np, f"arc{f}") for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
-_MATHS |= {"ceiling": np.ceil, "gamma": special.gamma, "lgamma": special.gammaln}
-_MATHS |= {"digamma": special.digamma, "factorial": lambda v: special.gamma(v + 1)}
-_MATHS |= {"plogis": special.expit, "qlogis": special.logit}
-_MATHS |= {"pnorm": special.ndtr, "qnorm": special.ndtri}
+_MATHS |= {"ceiling": np.ceil, "gamma": _special("gamma"), "lgamma": _special("gammaln")}
+_MATHS |= {"digamma": _special("digamma"), "factorial": lambda v: scipy.special.gamma(v + 1)}
+_MATHS |= {"plogis": _special("expit"), "qlogis": _special("logit")}
+_MATHS |= {"pnorm": _special("ndtr"), "qnorm": _special("ndtri")}
 _MATHS |= {"dnorm": lambda v: np.exp(-v * v / 2) / np.sqrt(2 * np.pi)}
 # Each row of the result depends on that row alone.
 ROWWISE: dict[str, Function] = {name: _elementwise(f) for name, f in _MATHS.items()} | {

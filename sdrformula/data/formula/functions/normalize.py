@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from sdrformula.core.types import Vector
 from sdrformula.data.formula.functions.values import Function, State, numbers
@@ -27,7 +27,7 @@ class NormalScores(NamedTuple):
     @classmethod
     def learn(cls, ordered: Vector) -> "NormalScores":
         values, counts = np.unique(ordered, return_counts=True)
-        return cls(values, ndtri((counts.cumsum() - counts / 2) / len(ordered)))
+        return cls(values, scipy.special.ndtri((counts.cumsum() - counts / 2) / len(ordered)))
 
     def __call__(self, x: Vector) -> Vector:
         order = np.argsort(x)  # looking values up in order is several times faster

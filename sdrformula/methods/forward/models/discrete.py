@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, gammaln, logit
+import scipy
 
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.methods.forward.models.base import Model, Part, State
@@ -20,14 +20,16 @@ class Logistic(Model):
     """
 
     def null_evidence(self, y: Matrix) -> float:
-        return _overlap(y) * sum(_bernoulli(member, logit(_overall(member))) for member in y.T)
+        return _overlap(y) * sum(
+            _bernoulli(member, scipy.special.logit(_overall(member))) for member in y.T
+        )
 
     def update(self, u: Matrix, y: Matrix, last: list[Curve] | None) -> State:
         evidence, parts, curves = 0.0, [], []
         for j, member in enumerate(y.T):
             overall = _overall(member)
-            log_odds = last[j].fitted if last else logit(overall)
-            chance = expit(log_odds)
+            log_odds = last[j].fitted if last else scipy.special.logit(overall)
+            chance = scipy.special.expit(log_odds)
             # The floor keeps separated classes from sending the log odds to infinity.
             weights = np.maximum(chance * (1 - chance), 0.04 * overall * (1 - overall))
             fit, curve = _step(u, log_odds, member - chance, weights, last[j] if last else None)
@@ -91,7 +93,11 @@ def _bounded_exp(values: Vector) -> Vector:
 def _negative_binomial(counts: Vector, mean: Vector) -> tuple[float, float]:
     """The highest log likelihood over `SIZES`, and the size that gives it."""
     size = SIZES[:, None]
-    terms = gammaln(counts + size) - gammaln(size) - (counts + size) * np.log1p(mean / size)
+    terms = (
+        scipy.special.gammaln(counts + size)
+        - scipy.special.gammaln(size)
+        - (counts + size) * np.log1p(mean / size)
+    )
     totals = terms.sum(axis=1) - counts.sum() * np.log(SIZES)
-    common = counts @ np.log(mean) - gammaln(counts + 1).sum()
+    common = counts @ np.log(mean) - scipy.special.gammaln(counts + 1).sum()
     return float(totals.max() + common), float(SIZES[totals.argmax()])

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaln
+import scipy
 
 from sdrformula.core.types import Vector
 
@@ -41,6 +41,10 @@ def fit_student(squares: Vector, log_variance: Vector | None = None) -> Student:
 
 
 def _log_density(squares: Vector, variance: Vector, df: Vector) -> Vector:
-    constant = gammaln((df + 1) / 2) - gammaln(df / 2) - np.log(np.pi * df * variance) / 2
+    constant = (
+        scipy.special.gammaln((df + 1) / 2)
+        - scipy.special.gammaln(df / 2)
+        - np.log(np.pi * df * variance) / 2
+    )
     density: Vector = constant - (df + 1) / 2 * np.log1p(squares / (df * variance))
     return density
