@@ -19,9 +19,6 @@ from sdrformula.core.stein import Features
 from sdrformula.core.types import Matrix, Vector
 from sdrformula.errors import DataError
 
-# A fixed grid for t ~ N(0, 1); the negative half would only repeat these.
-FREQUENCIES = scipy.special.ndtri(0.5 + (np.arange(1, 9) - 0.5) / 16)
-
 
 class Response(NamedTuple):
     """K centred features of the response, and the source whose `y` they are computed from."""
@@ -138,8 +135,10 @@ def _powers(sd: float, k: int, block: Batch) -> Matrix:
 
 
 def _waves(block: Batch) -> Matrix:
-    angles = FREQUENCIES[:, None] * block.y.T
-    return np.vstack([np.cos(angles), np.sin(angles)]).T / np.sqrt(len(FREQUENCIES))
+    # A fixed grid for t ~ N(0, 1); the negative half would only repeat these.
+    t = scipy.special.ndtri(0.5 + (np.arange(1, 9) - 0.5) / 16)
+    angles = t[:, None] * block.y.T
+    return np.vstack([np.cos(angles), np.sin(angles)]).T / np.sqrt(len(t))
 
 
 def _cosines(k: int, block: Batch) -> Matrix:
