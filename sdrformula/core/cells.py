@@ -59,6 +59,11 @@ def cell_moments(block: Batch, codes: Codes, cells: int) -> tuple[Matrix, Tensor
     return first, second
 
 
+def cell_members(codes: Codes) -> list[Codes]:
+    """The positions of each cell's rows, in their order."""
+    return np.split(codes.argsort(kind="stable"), np.bincount(codes).cumsum()[:-1])
+
+
 def by_cell(block: Batch, codes: Codes, cells: int) -> Iterator[tuple[int, Matrix, Any]]:
     """Each cell that has rows here: its number, its predictors, and its weights or None."""
     order, weights, start = codes.argsort(kind="stable"), block.weights, 0

@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from sdrformula.core.batch import Batch, Schema
+from sdrformula.core.cells import cell_members
 from sdrformula.core.cuts import RULES
 from sdrformula.core.source import Source
 from sdrformula.core.types import Codes, Vector
@@ -134,10 +135,9 @@ def _split(cells: Codes | None, y: Vector, counts: int | Sequence[int] | None, r
     if cells is None:
         assert not isinstance(counts, Sequence)
         return _cut(y, counts, rule)
-    order = np.argsort(cells, kind="stable")
     codes = np.empty(len(y), dtype=np.intp)
     sizes: list[int] = []
-    for cell, members in enumerate(np.split(order, np.bincount(cells).cumsum()[:-1])):
+    for cell, members in enumerate(cell_members(cells)):
         part = _cut(y[members], counts[cell] if isinstance(counts, Sequence) else counts, rule)
         codes[members] = part.labels + len(sizes)
         sizes.extend(part.sizes)

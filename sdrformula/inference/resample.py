@@ -12,7 +12,7 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from sdrformula.core.batch import Batch, Schema
-from sdrformula.core.cells import indicator
+from sdrformula.core.cells import cell_members, indicator
 from sdrformula.core.fit import Estimate, Fit, Method, Spectrum
 from sdrformula.core.source import MemorySource
 from sdrformula.core.support import fit_method
@@ -199,9 +199,7 @@ def threaded(procedure: Callable[Concatenate[Fit, P], T]) -> Callable[Concatenat
 
 def group_members(rows: Batch) -> list[Codes]:
     """The positions of each group's rows; without groups, of all the rows."""
-    if rows.group is None:
-        return [np.arange(rows.n)]
-    return np.split(np.argsort(rows.group, kind="stable"), np.bincount(rows.group).cumsum()[:-1])
+    return [np.arange(rows.n)] if rows.group is None else cell_members(rows.group)
 
 
 def need_spectrum(fit: Fit, purpose: str) -> Spectrum:

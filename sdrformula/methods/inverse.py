@@ -77,8 +77,8 @@ class InverseCumulant(SlicedMethod):
 
 def slice_evidence(fit: Fit, orders: tuple[int, ...]) -> Evidence:
     """Look for dependence at these orders on the slices."""
-    m = _moments(fit)
-    table = _cosines(fit, m.share) if _ordered(fit) else np.diag(1 / np.sqrt(m.share))
+    m, ordered = _moments(fit), _ordered(fit)
+    table = _cosines(fit, m.share) if ordered else np.diag(1 / np.sqrt(m.share))
     return Evidence(
         sliced_source(fit),
         spectrum(fit).scale,
@@ -86,7 +86,7 @@ def slice_evidence(fit: Fit, orders: tuple[int, ...]) -> Evidence:
         orders,
         cross=(table * m.share) @ m.cumulant(1),
         frames=_frames(fit),
-        refit=_with_thick_slices(fit),
+        refit=_with_thick_slices(fit) if ordered else None,
     )
 
 
@@ -100,11 +100,8 @@ def _ordered(fit: Fit) -> bool:
 
     Numbers that each fill a slice may well be the codes of classes, so they do not count.
     """
-    (first, *others), rows, slices = (
-        fit.source.schema.responses,
-        fit.source.outcomes(),
-        fit.estimate.slices,
-    )
+    first, *others = fit.source.schema.responses
+    rows, slices = fit.source.outcomes(), fit.estimate.slices
     assert slices is not None
     if others or rows.labels is not None or first.levels:
         return first.ordered and not others and rows.labels is None
@@ -120,7 +117,7 @@ def _with_thick_slices(fit: Fit) -> Refit | None:
     assert isinstance(method, SlicedMethod)
     groups = slices.count - slices.contrasts
     most = max(3, fit.source.n // (4 * groups * fit.estimate.scale.p))
-    if slices.count <= most * groups or not _ordered(fit) or fit.source.schema.responses[0].levels:
+    if slices.count <= most * groups or fit.source.schema.responses[0].levels:
         return None
     thicker = replace(method, nslices=most, slicing="even")
     return Refit(thicker, "on fewer slices", f"Try nslices={most}.")

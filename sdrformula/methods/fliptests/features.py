@@ -42,10 +42,14 @@ def mixed(f: Matrix, u: Matrix, order: int) -> Matrix:
 
 def radial(size: Vector, columns: int) -> list[Matrix]:
     """Smooth functions of `size`, which is |U|²."""
-    scaled = 1 + size[..., None] / (columns + 2)
+    scaled = _scaled(size, columns)
     return [np.log(scaled), 1 / scaled] if columns else []
 
 
 def length(u: Matrix) -> Matrix:
     """Each row's squared length as a column, on a scale where it is 1 or more, and usually 2."""
-    return 1 + squared_norms(u)[..., None] / (u.shape[-1] + 2)
+    return _scaled(squared_norms(u), u.shape[-1])
+
+
+def _scaled(size: Vector, columns: int) -> Matrix:
+    return 1 + size[..., None] / (columns + 2)
