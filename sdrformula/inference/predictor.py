@@ -8,7 +8,7 @@ import numpy as np
 from sdrformula.engine.fit import Fit
 from sdrformula.engine.scale import project
 from sdrformula.engine.source import Batch
-from sdrformula.engine.subsample import merge_copies, thin
+from sdrformula.engine.subsample import thin
 from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError, SDRError, UnsupportedError, check_count
 from sdrformula.inference.crossval import assign_folds, leading, refit
@@ -65,7 +65,7 @@ def learn_predictor(fit: Fit, d: int) -> Predictor:
     if d > (most := fit.estimate.most_directions):
         raise SDRError(f"d={d} is more than the {most} directions that this fit can give.")
     basis = leading(fit, d)
-    smoother = fit_smoother(_honest_scores(fit, basis), fit.source.schema)
+    smoother = fit_smoother(scored_rows(fit, basis), fit.source.schema)
     return Predictor(fit.estimate.scale.mean, basis, smoother)
 
 
@@ -80,7 +80,7 @@ def prediction_dimension(fit: Fit) -> int:
         most = max(own, 1)
 
     def condensed(rows: Batch) -> Batch:
-        return merge_copies(thin(rows, schema, CHOICE_ROWS))
+        return thin(rows, schema, CHOICE_ROWS)
 
     try:
         scores = _cross_fitted(fit)

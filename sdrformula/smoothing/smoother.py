@@ -6,7 +6,7 @@ import numpy as np
 
 from sdrformula.engine.source import Batch, Schema
 from sdrformula.engine.spectrum import general_position
-from sdrformula.engine.subsample import merge_copies, thin
+from sdrformula.engine.subsample import thin
 from sdrformula.engine.threads import own_threads
 from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.errors import check_memory
@@ -41,7 +41,7 @@ class Smoother(NamedTuple):
 
 def fit_smoother(rows: Batch, schema: Schema) -> Smoother:
     """Learn each response from the scores in `rows.x`, and from the group if there is one."""
-    return learn(merge_copies(thin(rows, schema, MOST_ROWS, tails=True)), schema)[0]
+    return learn(thin(rows, schema, MOST_ROWS, tails=True), schema)[0]
 
 
 @own_threads()  # its many small solves run several times slower on BLAS's threads
