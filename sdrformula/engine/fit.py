@@ -28,6 +28,7 @@ class Support(NamedTuple):
     no_response: bool = False
     out_of_core: bool = False
     censored: bool = False
+    covariates: bool = False  # and offsets
 
 
 class Aim(NamedTuple):
@@ -257,7 +258,7 @@ def check_columns(schema: Schema) -> None:
 
 def check_support(method: Method, source: Source) -> None:
     """Raise `UnsupportedError` unless `method` accepts this kind of data."""
-    support, (_, responses, groups, weighted) = method.support, source.schema
+    support, (_, responses, groups, weighted, *_) = method.support, source.schema
     check_columns(source.schema)
     if not support.censored and any(response.censored for response in responses):
         problem = 'does not take a censored response. Use "sir", "save", "directional" or "auto"'

@@ -33,13 +33,26 @@ class Response:
         return "censored" if self.censored else "numeric" if self.levels is None else "classes"
 
 
+class FactorTerm(NamedTuple):
+    """The columns of a term that involves a factor, and those of the terms that it contains.
+
+    Another baseline mixes the `columns` with one another, the `margins` and the intercept.
+    """
+
+    columns: tuple[int, ...]
+    margins: tuple[int, ...] = ()
+
+
 class Schema(NamedTuple):
-    """What the columns of a `Batch` are called."""
+    """What the columns of a `Batch` are called. `absorbed` has the levels of that factor."""
 
     columns: tuple[str, ...]
     responses: tuple[Response, ...]
     groups: tuple[str, ...] = ()
     weighted: bool = False
+    factors: tuple[FactorTerm, ...] = ()
+    covariates: tuple[str, ...] = ()
+    absorbed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +73,14 @@ class Batch:
         Rows that share a code may be dependent. Codes can have gaps.
     event : (n,) or None
         For a censored response, whether the time is that of the event.
+    counts : (n,) or None
+        How many observations each row stands for. `weights` is then their total case weight.
+    covariates : (n, k) or None
+        Columns that act beside the index, with no intercept.
+    absorbed : (n,) or None
+        Codes of a covariate factor that has too many levels to be given columns.
+    offset : (n,) or None
+        A covariate whose coefficient is 1.
     """
 
     x: Matrix
@@ -69,10 +90,24 @@ class Batch:
     labels: Codes | None = None
     cluster: Codes | None = None
     event: Mask | None = None
+    counts: Vector | None = None
+    covariates: Matrix | None = None
+    absorbed: Codes | None = None
+    offset: Vector | None = None
 
     @property
     def n(self) -> int:
         return len(self.y)
+
+    @property
+    def nobs(self) -> int:
+        """The observations that the rows stand for."""
+        return len(self.y) if self.counts is None else round(self.counts.sum())
+
+    @property
+    def adjusted(self) -> bool:
+        """Whether anything acts beside the index."""
+        return not (self.covariates is None and self.absorbed is None and self.offset is None)
 
     def replace(self, **changes: Any) -> "Batch":
         """The same rows with some fields changed."""
@@ -87,8 +122,9 @@ class Batch:
 
     def take(self, rows: slice | Codes | Mask) -> "Batch":
         """The chosen rows; a `slice` gives views."""
-        x, y, *others = vars(self).values()
-        return Batch(x[..., rows, :], y[rows], *(a if a is None else a[..., rows] for a in others))
+        fields = ((name, a) for name, a in vars(self).items() if a is not None)
+        tables = ("x", "y", "covariates")
+        return Batch(**{k: a[..., rows, :] if k in tables else a[..., rows] for k, a in fields})
 
     def case_weights(self) -> Vector:
         """The weights, or ones."""

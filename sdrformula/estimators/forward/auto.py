@@ -57,7 +57,7 @@ class Auto(Method):
     name = "auto"
     title = "Automatic choice of model and dimension"
     conditions = 0
-    support: ClassVar[Support] = Support(groups=True, weights=True, censored=True)
+    support: ClassVar[Support] = Support(groups=True, weights=True, censored=True, covariates=True)
 
     @own_threads()  # its many small products run several times slower on BLAS's threads
     def fit(self, source: Source, numdir: int) -> "AutoEstimate":
