@@ -25,7 +25,7 @@ from sdrformula.inference.dimension import (
 from sdrformula.inference.ladle import augmentation_table, ladle_table
 from sdrformula.inference.likelihood import bic_table, criterion_table, has_likelihood
 from sdrformula.inference.permutation import permutation_table
-from sdrformula.inference.sufficiency import LEVEL, Sufficiency
+from sdrformula.inference.sufficiency import LEVEL, Sufficiency, tests_of
 
 # The option that each rule takes.
 RULES = {
@@ -167,6 +167,6 @@ def evident_dimension(fit: Fit, tests: Sufficiency) -> int:
 def _without_refits(fit: Fit, tests: Sufficiency | None) -> Suggestion | None:
     if fit.estimate.dimension is not None:
         return Suggestion(min(fit.estimate.dimension, fit.numdir), "method")
-    if (found := leading_pvalues(tests or Sufficiency(fit))) is None:
+    if (found := leading_pvalues(tests or tests_of(fit))) is None:
         return None
     return Suggestion(min(first_not_rejected(found), fit.numdir), "test")

@@ -13,7 +13,7 @@ from sdrformula.engine.types import Matrix
 from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
 from sdrformula.inference.coordinate import column_contrast, coordinate_tests
 from sdrformula.inference.dimension import Test, tabulate
-from sdrformula.inference.sufficiency import Sufficiency
+from sdrformula.inference.sufficiency import Sufficiency, tests_of
 
 Ranking = list[tuple[str, Test]]
 
@@ -108,7 +108,7 @@ def eliminate(
             break
         names = list(fit.source.schema.columns)
         fit, terms = refit([term.label for term in terms if term.label != label])
-        tests, kept = Sufficiency(fit), fit.source.schema.columns
+        tests, kept = tests_of(fit), fit.source.schema.columns
         # Losing a term can change how a factor is coded, and the search must then begin afresh.
         if basis is not None:
             basis = basis[[names.index(name) for name in kept]] if {*kept} <= {*names} else None

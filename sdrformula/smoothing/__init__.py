@@ -7,5 +7,4 @@ multinomial   classes, as a run of least-squares problems
 weights       how much a row counts: case weights, extreme rows, clusters
 kinds         what `predict` learns for each kind of response, and its loss
 smoother      that for every response, with no rows left in it
-polyharmonic  the spline of the test of dimension, which has no length scale to search for
 """

@@ -284,10 +284,10 @@ def test_clusters_restore_the_level():
         aware.dimension_test(classical=True)
 
 
-def test_copies_of_rows_are_no_further_evidence():
-    data = frame(150)
-    once, thrice = (sdr("y ~ .", pd.concat([data] * k), "mave")._tests for k in (1, 3))
-    assert thrice.pvalue(1) == pytest.approx(once.pvalue(1), rel=0.5, abs=0)
+def test_rows_that_repeat_are_observations():
+    data = frame(60, link=lambda x: x[:, 0] / 3, noise=1)
+    once, thrice = (sdr("y ~ .", pd.concat([data] * k))._tests.pvalue(0) for k in (1, 3))
+    assert thrice < once / 20
 
 
 def test_a_direction_too_faint_for_any_part_is_found_once_from_all(monkeypatch):
@@ -330,16 +330,6 @@ def test_threads_that_share_a_result_get_the_same_tests():
     with ThreadPoolExecutor(4) as pool:
         for table in pool.map(lambda _: shared.dimension_test(), range(4)):
             assert_allclose(table["pvalue"], alone["pvalue"], rtol=1e-6)
-
-
-@pytest.mark.parametrize("response", ["y", "Surv(exp(y), c < 1)"])
-def test_copies_do_not_count_again_in_each_part(response, monkeypatch):
-    monkeypatch.setattr(sample, "PART_ROWS", 800)
-    noise = np.random.default_rng(0).normal(size=(200, 4))
-    data = pd.DataFrame(noise, columns=["a", "b", "c", "y"])
-    once, copied = (sdr(f"{response} ~ a + b", pd.concat([data] * k)) for k in (1, 12))
-    assert_allclose(copied.dimension_test()["pvalue"][0], once.dimension_test()["pvalue"][0], 1e-6)
-    assert "from a sample" not in str(copied.summary())
 
 
 def test_too_few_clusters_and_too_many_groups_are_named():

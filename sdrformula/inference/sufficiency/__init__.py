@@ -7,6 +7,7 @@ two smoothing errors, and no condition on the predictors is needed.
     sample     the rows in an order of their own
     features   the functions of y that the null model must explain
     censored   a censored response as person-period rows, with a model of their hazard
+    polyharmonic  the spline in u
     model      the null model at one B; steps on B, and each row's influence on it
     search     the best B of each dimension
     scores     products of residuals, and their law under random signs
@@ -16,6 +17,7 @@ two smoothing errors, and no condition on the predictors is needed.
     uncertainty  standard errors of a basis
 """
 
+from sdrformula.engine.fit import Fit
 from sdrformula.inference.sufficiency.tests import LEVEL, TOLERABLE_ANGLE, Restricted, Sufficiency
 from sdrformula.inference.sufficiency.uncertainty import BasisErrors, basis_errors, has_errors
 
@@ -27,4 +29,10 @@ __all__ = [
     "Sufficiency",
     "basis_errors",
     "has_errors",
+    "tests_of",
 ]
+
+
+def tests_of(fit: Fit) -> Sufficiency:
+    """The tests that answer for this fit."""
+    return Sufficiency(fit)

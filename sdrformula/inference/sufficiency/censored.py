@@ -13,7 +13,7 @@ import numpy as np
 from sdrformula.engine.risksets import hazard_steps, risk_sets, time_ranks
 from sdrformula.engine.source import Batch
 from sdrformula.engine.types import Codes, Mask, Matrix, Vector
-from sdrformula.smoothing.polyharmonic import Spline
+from sdrformula.inference.sufficiency.polyharmonic import Spline
 
 LEAST_EVENTS, MOST_SLICES = 15, 8
 ROUNDS, SETTLED = 8, 1.0  # scoring ends when a step is worth less than this deviance

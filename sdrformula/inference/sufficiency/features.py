@@ -7,7 +7,7 @@ import scipy
 
 from sdrformula.engine.source import Response
 from sdrformula.engine.types import Matrix, Vector
-from sdrformula.smoothing.polyharmonic import Spline, spread_knots
+from sdrformula.inference.sufficiency.polyharmonic import Spline, spread_knots
 
 FEW_VALUES = 10  # numbers with no more values may be the codes of classes
 PILOT_KNOTS = 6

@@ -9,8 +9,8 @@ from sdrformula.engine.cells import times
 from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.spectrum import nearest_orthonormal
 from sdrformula.engine.types import Codes, Matrix, Tensor, Vector
+from sdrformula.inference.sufficiency.polyharmonic import PenalisedFit, Spline, spread_knots
 from sdrformula.inference.sufficiency.sample import Sample
-from sdrformula.smoothing.polyharmonic import PenalisedFit, Spline, spread_knots
 
 DAMPING = 5.0  # added to the information, so that no step runs far along a flat direction
 SETTLED = 0.05  # a fall in deviance, for each free coordinate, too small to matter

@@ -19,7 +19,7 @@ from sdrformula.engine.scale import Scale
 from sdrformula.engine.source import Batch, MemorySource, Source, effective_size
 from sdrformula.engine.spectrum import general_position
 from sdrformula.engine.standardize import standardize
-from sdrformula.engine.subsample import merge_copies, observations, sort_by, spaced
+from sdrformula.engine.subsample import sort_by, spaced
 from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.inference.sufficiency.censored import Hazards, person_periods
 from sdrformula.inference.sufficiency.features import features_of
@@ -127,7 +127,7 @@ class Parts:
     Attributes
     ----------
     n : int
-        Rows in all the parts, copies included unless the parts are only a sample.
+        Rows in all the parts.
     trimmed : int
         How many weights were cut down.
     """
@@ -138,15 +138,14 @@ class Parts:
         scale = fit.estimate.scale
         if self.trimmed or not isinstance(scale, Scale) or scale.covariance is not None:
             scale = standardize(source)[0]
-        self.scale, places = scale, _places(source, scale)
-        self.source, order = _without_copies(source, places, _order(source.outcomes(), places))
+        self.scale, self.source = scale, source
+        order = _order(source.outcomes(), _places(source, scale))
         self.positions = _deal(self.source.outcomes(), order)
         if source.head().event is not None:
             self.source = _as_case_cohort(self.source, order, np.concatenate(self.positions))
         if not isinstance(source, MemorySource):
             self._fetch()
-        held = sum(map(len, self.positions))
-        self.n = source.n if held == len(order) else held
+        self.n = sum(map(len, self.positions))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -184,9 +183,7 @@ class Parts:
         self.positions = [held.searchsorted(positions) for positions in wanted]
 
     def _rows(self, positions: Codes) -> Batch:
-        rows = self.source.rows("The tests").take(positions)
-        # Copies of a row are no further evidence. Clusters allow for them already.
-        return merge_copies(rows) if rows.cluster is None else rows
+        return self.source.rows("The tests").take(positions)
 
     def _sample(self, rows: Batch) -> Sample:
         weights = np.ones(rows.n) if rows.weights is None else rows.weights / rows.weights.mean()
@@ -269,19 +266,6 @@ def _order(rows: Batch, places: Matrix) -> Codes:
     # Groups come in the order of their most central rows, so that their names do not matter.
     _, first, group = np.unique(rows.group[order], return_index=True, return_inverse=True)
     return order[np.argsort(first[group], kind="stable")]
-
-
-def _without_copies(source: Source, places: Matrix, order: Codes) -> tuple[Source, Codes]:
-    """Keep one of each row's copies, with the weight of all, or each part would count it anew."""
-    rows = source.outcomes()
-    whole = rows.n <= PART_ROWS // PERIODS  # one part, whose copies are merged by x itself
-    if whole or rows.cluster is not None or np.diff(places[order], axis=0).any(axis=1).all():
-        return source, order
-    first, which = observations(rows.replace(x=places))
-    if len(first) == rows.n:
-        return source, order
-    weights = np.bincount(which, rows.weights).astype(float)[which]
-    return source.with_outcomes(rows.replace(weights=weights)), order[np.isin(order, first)]
 
 
 def _deal(rows: Batch, order: Codes) -> list[Codes]:

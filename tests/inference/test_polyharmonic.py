@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.interpolate import CubicSpline
 
-from sdrformula.smoothing import polyharmonic
-from sdrformula.smoothing.polyharmonic import Spline, spread_knots
+from sdrformula.inference.sufficiency import polyharmonic
+from sdrformula.inference.sufficiency.polyharmonic import Spline, spread_knots
 
 RNG = np.random.default_rng(0)
 
