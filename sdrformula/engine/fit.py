@@ -11,7 +11,7 @@ import numpy as np
 from sdrformula.engine.hypothesis import ClassicalTest
 from sdrformula.engine.scale import Centre, Scale
 from sdrformula.engine.slicing import Slices, tied
-from sdrformula.engine.source import MemorySource, Schema, Source
+from sdrformula.engine.source import Batch, MemorySource, Schema, Source
 from sdrformula.engine.spectrum import complete, normalize
 from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError, SDRError, UnsupportedError, check_count
@@ -29,6 +29,7 @@ class Support(NamedTuple):
     out_of_core: bool = False
     censored: bool = False
     covariates: bool = False  # and offsets
+    counts: bool = False  # even without weights; whatever takes weights takes counts
 
 
 class Aim(NamedTuple):
@@ -68,6 +69,10 @@ class Estimate:
     def basis(self, d: int) -> Matrix:
         """(columns, d) directions on the x scale, of any length; 0 for a dropped column."""
         raise NotImplementedError
+
+    def signs(self, basis: Matrix) -> Vector | None:
+        """±1 for each column of the normalised `basis`; None leaves its largest entry positive."""
+        return None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -127,7 +132,7 @@ class Method:
                 object.__setattr__(self, name, value)
 
     def fit(self, source: Source, numdir: int) -> Estimate:
-        """Estimate up to `numdir` directions. Weights, if any, have mean 1."""
+        """Estimate up to `numdir` directions. Weights, if any, have mean 1 over the rows."""
         raise NotImplementedError
 
     def under_censoring(self) -> "Method":
@@ -218,7 +223,12 @@ class Fit(NamedTuple):
     @property
     def weighted(self) -> bool:
         """Whether there are unequal case weights, under which the classical laws do not hold."""
-        return self.source.outcomes().weights is not None
+        return self.source.outcomes().weighted
+
+    @property
+    def nobs(self) -> int:
+        """The observations that the rows stand for: the n of every test."""
+        return self.source.outcomes().nobs
 
     def basis(self, d: int) -> Matrix:
         """The first `d` directions as they are shown, with a row of zeros for a dropped column."""
@@ -228,7 +238,9 @@ class Fit(NamedTuple):
             raise SDRError(f"d={d} is more than this fit's {self.numdir} directions.{more}")
         if d == 0:
             return np.zeros((len(self.estimate.scale.mean), 0))
-        return normalize(self.estimate.basis(d))
+        basis = normalize(self.estimate.basis(d))
+        signs = self.estimate.signs(basis)
+        return basis if signs is None else basis * signs + 0.0  # no negative zeros
 
 
 def fit_method(method: Method, source: Source, numdir: int) -> Fit:
@@ -243,11 +255,19 @@ def fit_method(method: Method, source: Source, numdir: int) -> Fit:
                 f"The response {response.name!r} is constant, so no direction can explain it."
             )
     if rows.weights is not None:
-        # Equal weights are no weights, and keep the tests that need that.
-        weights = None if _constant(rows.weights) else rows.weights / rows.weights.mean()
-        source = source.with_outcomes(rows.replace(weights=weights))
+        source = source.with_outcomes(_with_unit_weights(rows))
     estimate = method.fit(source, numdir)
     return Fit(method, source, estimate, min(numdir, estimate.most_directions))
+
+
+def _with_unit_weights(rows: Batch) -> Batch:
+    """Weights of mean 1. Equal weights are no weights, and keep the tests that need that."""
+    weights, counts = rows.case_weights(), rows.counts
+    if counts is not None and counts.max() == 1:
+        counts = None
+    if counts is None and _constant(weights):
+        return rows.replace(weights=None, counts=None)
+    return rows.replace(weights=weights / weights.mean(), counts=counts)
 
 
 def check_columns(schema: Schema) -> None:
@@ -258,14 +278,14 @@ def check_columns(schema: Schema) -> None:
 
 def check_support(method: Method, source: Source) -> None:
     """Raise `UnsupportedError` unless `method` accepts this kind of data."""
-    support, (_, responses, groups, weighted, *_) = method.support, source.schema
+    support, (_, responses, groups, *_) = method.support, source.schema
     check_columns(source.schema)
     if not support.censored and any(response.censored for response in responses):
         problem = 'does not take a censored response. Use "sir", "save", "directional" or "auto"'
     elif groups and not support.groups:
         problem = 'does not take group=. Use a sliced method such as "sir", or "ire"'
-    elif weighted and not support.weights:
-        problem = 'does not take weights=. The moment methods, such as "sir", do'
+    elif not support.weights and (refused := _refused_weights(support, source)):
+        problem = f'does not take {refused}=. The moment methods, such as "sir", do'
     elif not responses and not support.no_response:
         problem = "needs a response: name one to the left of '~'"
     elif len(responses) > 1 and not support.multivariate:
@@ -284,6 +304,13 @@ def check_support(method: Method, source: Source) -> None:
     else:
         return
     raise UnsupportedError(f'method="{method.name}" {problem}.')
+
+
+def _refused_weights(support: Support, source: Source) -> str:
+    """The argument, if any, that a method without case weights cannot honour."""
+    if (rows := source.outcomes()).counts is None:
+        return "weights" * source.schema.weighted
+    return "weights" if rows.weighted else "" if support.counts else "freq_weights"
 
 
 def _constant(values: np.ndarray) -> bool:

@@ -11,12 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sdrformula.engine.cells import cell_members
-from sdrformula.engine.slicing import Slices, even_rule, tie_ends
+from sdrformula.engine.slicing import Slices, even_rule
 from sdrformula.engine.source import Batch
 from sdrformula.engine.types import Codes, Mask, Vector
 from sdrformula.errors import DataError
 
 LEAST_EVENTS = 5  # in a slice, on average, unless the user asks for more slices
+SAME_TIME = 2.0**-26  # the root of the machine's precision, 1.5e-8
+TINY_TIMES = 1e-3  # a mean time below this is in tiny units
 
 
 class RiskSets(NamedTuple):
@@ -87,11 +89,15 @@ def risk_sets(rows: Batch, count: int, least: int = LEAST_EVENTS) -> RiskSets:
 
 
 def time_ranks(time: Vector) -> Codes:
-    """0 for the earliest time, 1 for the next, …. Times that differ only by rounding are tied."""
-    order = np.argsort(time)
-    sizes, rank = np.diff(tie_ends(time[order]), prepend=0), np.empty(len(time), dtype=np.intp)
-    rank[order] = np.arange(len(sizes)).repeat(sizes)
-    return rank
+    """0 for the earliest time, 1 for the next, …, with ties as in R's survival (`aeqSurv`).
+
+    Neighbours are tied if they differ by `SAME_TIME`, absolutely or relative to the mean of the
+    distinct times. In tiny units the absolute rule would tie every time, so it shrinks with them.
+    """
+    times, rank = np.unique(time, return_inverse=True)
+    mean = np.abs(times).mean() if len(times) else 0.0
+    apart = np.diff(times) > SAME_TIME * max(mean, min(mean / TINY_TIMES, 1))
+    return np.append(0, np.cumsum(apart))[rank]
 
 
 def hazard_steps(rank: Codes, event: Mask, weights: Vector, risk: Vector | float = 1.0) -> Vector:

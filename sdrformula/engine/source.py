@@ -105,6 +105,21 @@ class Batch:
         return len(self.y) if self.counts is None else round(self.counts.sum())
 
     @property
+    def weighted(self) -> bool:
+        """Whether observations have case weights; with counts, whether those are unequal."""
+        if self.weights is None or self.counts is None:
+            return self.weights is not None
+        each = self.weights / self.counts
+        return bool(np.ptp(each) > 1e-14 * each.max())
+
+    @property
+    def effective_size(self) -> float:
+        """Kish's number of equal observations that give a mean as precise."""
+        if not self.weighted:
+            return self.nobs
+        return float(self.case_weights().sum() ** 2 / self.squared_weights().sum())
+
+    @property
     def adjusted(self) -> bool:
         """Whether anything acts beside the index."""
         return not (self.covariates is None and self.absorbed is None and self.offset is None)
@@ -129,6 +144,14 @@ class Batch:
     def case_weights(self) -> Vector:
         """The weights, or ones."""
         return np.ones(self.n) if self.weights is None else self.weights
+
+    def frequencies(self) -> Vector:
+        """The counts, or ones."""
+        return np.ones(self.n) if self.counts is None else self.counts
+
+    def squared_weights(self) -> Vector:
+        """For each row, the sum of the squared weights of its observations."""
+        return self.case_weights() ** 2 / self.frequencies()
 
     def root_weights(self) -> Matrix:
         """(n, 1): the factor on each row that makes least squares weighted."""
