@@ -9,6 +9,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sdrformula.engine.source import Batch, Schema, Source
 from sdrformula.engine.spectrum import general_position
@@ -55,6 +56,16 @@ def by_response(rows: Batch) -> Codes:
         yield rows.weights
 
     return sort_by(key for key in keys() if key is not None)[0]
+
+
+def identical_rows(rows: Batch) -> Codes:
+    """Codes 0, 1, … that rows share if they agree in x, y and all else but weight and count."""
+    key = np.zeros(rows.n, dtype=np.uint64)
+    for name, values in vars(rows).items():
+        if values is not None and name not in ("weights", "counts", "labels"):
+            for column in np.atleast_2d(values.T):  # adding 0.0 makes doubles, and no −0
+                key = pd.util.hash_array(key + (column + 0.0).view(np.uint64))
+    return pd.factorize(key)[0]
 
 
 def observations(rows: Batch) -> tuple[Codes, Codes]:
