@@ -13,8 +13,8 @@ from sklearn.linear_model import RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from benchmarks.accuracy_sets import HELD_OUT, TUNED
 from benchmarks.simulate import print_header, print_row
+from benchmarks.sweep_draw import draw
 from sdrformula import SDR
 
 SPLITS = 10
@@ -42,9 +42,9 @@ def main(*methods):
         print(f"\n{method}\n")
         print_header("Data", "n", "p", "80% of rows", "with ridge", "4p rows", "with ridge")
         table = []
-        for data in TUNED + HELD_OUT:
-            x, y = data.load()
-            if y.dtype == float:
+        for data in draw(seed=1):
+            if data.is_numeric and not data.is_discrete:
+                x, y = data.design().to_numpy(), data.y.to_numpy(float)
                 (n, p), most = x.shape, int(0.8 * len(y))
                 table.append([*errors(x, y, most, method), *errors(x, y, min(4 * p, most), method)])
                 print_row(data.name, n, p, *(f"{ratio:.2f}" for ratio in table[-1]))
