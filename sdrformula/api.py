@@ -23,6 +23,7 @@ def sdr(
     numdir: int = NUMDIR,
     group: Any = None,
     weights: Any = None,
+    freq_weights: Any = None,
     subset: Any = None,
     cluster: Any = None,
     missing: str = "raise",
@@ -53,6 +54,9 @@ def sdr(
         such as ``"~ sex + site"``. A column named here is left out of ``.``.
     weights
         Case weights: a column name, which is left out of ``.``, an expression or an array.
+    freq_weights
+        How many observations each row stands for, as in a table of counts; given as `weights` is.
+        Every result is that of the repeated rows.
     subset
         The rows to use: a condition, a boolean column or array, or row positions from 0.
     cluster
@@ -91,6 +95,7 @@ def sdr(
         numdir=numdir,
         group=group,
         weights=weights,
+        freq_weights=freq_weights,
         subset=subset,
         cluster=cluster,
         missing=missing,

@@ -15,6 +15,7 @@ from sdrformula.inference.crossval import cross_validated_error, leading
 from sdrformula.inference.references import reference_errors
 from sdrformula.inference.scores import agreement
 from sdrformula.inference.selection import suggest_dimension
+from sdrformula.specification import ROW_OPTIONS
 
 DEFAULT_METHODS = ("sir", "save", "directional", "phdy")
 
@@ -75,7 +76,7 @@ def compare(
     >>> table.cv_r2.index[table.cv_r2 > 0.7].tolist()
     ['save', 'boosting']
     """
-    general = ("group", "weights", "subset", "cluster", "missing", "context", "numdir")
+    general = (*ROW_OPTIONS, "context", "numdir")
     shared = {name: options.pop(name) for name in general if name in options}
     if not isinstance(options.get("slicing", ""), str):
         shared["slicing"] = options.pop("slicing")

@@ -21,7 +21,7 @@ from sdrformula.report.summary import call_text
 from sdrformula.versions import Stamped
 
 NUMDIR = 4
-_ROW_OPTIONS = ("group", "weights", "subset", "cluster", "missing")
+ROW_OPTIONS = ("group", "weights", "freq_weights", "subset", "cluster", "missing")
 
 
 class Specification(Stamped):
@@ -38,7 +38,7 @@ class Specification(Stamped):
 
     def _configure(self, method: MethodSpec, options: dict[str, Any]) -> dict[str, Any]:
         """Take the estimator's options, and return those that choose and label rows."""
-        rows = {name: options.pop(name) for name in _ROW_OPTIONS if name in options}
+        rows = {name: options.pop(name) for name in ROW_OPTIONS if name in options}
         if not isinstance(options.get("slicing", ""), str):
             rows["labels"] = options.pop("slicing")
         if options.get("nslices", 0) is None:
@@ -100,7 +100,7 @@ class Specification(Stamped):
             method = kind
         else:
             inherited = {}
-        rows = {name: changes.pop(name) for name in ("data", *_ROW_OPTIONS) if name in changes}
+        rows = {name: changes.pop(name) for name in ("data", *ROW_OPTIONS) if name in changes}
         reslice = "slicing" in changes or "nslices" in changes or not kind.support.labels
         if reslice and self.data.source.head().labels is not None:
             rows["labels"] = None
@@ -235,8 +235,28 @@ class Specification(Stamped):
         >>> SDR(y, x, weights=[1, 2, 0, 3]).weights
         array([1., 2., 3.])
         """
-        weights = self.data.source.outcomes().weights
-        return None if weights is None else weights.copy()
+        rows = self.data.source.outcomes()
+        if rows.weights is None or "weights" not in self.data.arguments():
+            return None
+        return rows.weights / (1 if rows.counts is None else rows.counts)
+
+    @property
+    def freq_weights(self) -> Vector | None:
+        """How many observations each row used stands for; None if each is one.
+
+        Returns
+        -------
+        (n,) ndarray or None
+
+        Examples
+        --------
+        >>> from sdrformula import SDR
+        >>> y, x = [1, 2, 3, 4], [[1, 0], [2, 1], [4, 0], [5, 3]]
+        >>> SDR(y, x, freq_weights=[10, 20, 0, 30]).freq_weights
+        array([10., 20., 30.])
+        """
+        counts = self.data.source.outcomes().counts
+        return None if counts is None else counts.copy()
 
     @property
     def groups(self) -> NDArray[np.str_] | None:
@@ -307,4 +327,4 @@ class Specification(Stamped):
         numdir = {} if self.numdir == NUMDIR else {"numdir": self.numdir}
         context = {} if self._context is None else {"context": ...}
         options = {"method": self.method.name} | self.method.options() | numdir | context
-        return call_text(self.data, options)
+        return call_text(self.data, options | self.data.arguments())

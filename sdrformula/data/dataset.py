@@ -90,6 +90,13 @@ class Dataset:
         """The text given for weights, group, subset and labels."""
         return self.model.request.names
 
+    def arguments(self) -> dict[str, object]:
+        """The arguments of the call that choose and label the rows. An array is ``...``."""
+        roles, names = self.model.request.roles._asdict(), self.names._asdict()
+        order = ("group", "weights", "freq_weights", "cluster", "subset", "labels")
+        given = {k.replace("labels", "slicing"): names[k] or ... for k in order if roles[k]}
+        return given | ({"missing": "drop"} if self.n_missing else {})
+
     @property
     def terms(self) -> tuple[Term, ...]:
         return self.model.design.terms
@@ -322,13 +329,7 @@ def _array_schema(p: int) -> Schema:
 
 def factor_columns(data: Dataset) -> list[int]:
     """The positions in x of the terms that involve a factor."""
-    design = data.model.design
-    return [
-        j
-        for term, parts in zip(design.terms, design.parts, strict=True)
-        if any(part.coding.levels for part in parts)
-        for j in term.columns
-    ]
+    return [j for term in data.schema.factors for j in term.columns]
 
 
 def normalized_formula(data: Dataset, how: str) -> str:

@@ -134,10 +134,8 @@ class Encoding:
             groups, weighted = plain.texts(saved["groups"]), plain.flag(saved["weighted"])
             if bool(groups) != bool(group):
                 raise ValueError("the groups do not match their expressions")
-            schema, exog = (
-                Schema(columns, responses, groups, weighted),
-                plain.texts(saved["positional"]),
-            )
+            schema = Schema(columns, responses, groups, weighted, design.factors)
+            exog = plain.texts(saved["positional"])
             memory = plain.read_memory(saved, nodes, context or {})
             return cls(design, memory, schema, classes, group, exog)
         except FormulaError:

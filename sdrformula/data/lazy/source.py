@@ -194,7 +194,7 @@ class PartitionSource:
             self,
             encoder=replace(self.encoder, reader=reader, design=model.design),
             model=model,
-            schema=self.schema._replace(columns=model.design.columns),
+            schema=model.schema(self.own),
             first_rows=self.first_rows[:, columns],
             first_pass=self.first_pass.keep(columns),
         )

@@ -135,7 +135,7 @@ class PartitionSummary(NamedTuple):
     n_input: int = 0
     n: int = 0
     gaps: Gaps = NO_GAPS
-    outcomes: Outcomes = Outcomes({}, {}, {}, {}, {}, {})
+    outcomes: Outcomes = Outcomes({})
     distinct: Mapping[str, Column] = {}  # of each variable, enough values to learn its coding
     sample: Table = Table({})  # of each column read, the first values
     highest_status: float = -np.inf
@@ -168,7 +168,7 @@ def survey(
     model = ModelRecord(
         request, header, memory, design, levels, None, gaps, sum(p.n_input for p in parts)
     )
-    schema = levels.schema(design.columns, batch)
+    schema = model.schema(batch)
     return PartitionSource(partitions, encoder, model, schema, checksums, head, batch, batch)
 
 

@@ -32,8 +32,8 @@ class Checksum(NamedTuple):
 
 
 def _outcomes(batch: Batch) -> list[Any]:
-    columns = (*batch.y.T, batch.weights, batch.group, batch.labels, batch.cluster, batch.event)
-    return [values for values in columns if values is not None]
+    fields = (values for name, values in vars(batch).items() if name != "x" and values is not None)
+    return [column for values in fields for column in np.atleast_2d(values.T)]
 
 
 def checksum(batch: Batch) -> Checksum:

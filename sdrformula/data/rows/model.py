@@ -55,6 +55,11 @@ class ModelRecord:
         request = self.request._replace(formula=design.formula, text=text)
         return replace(self, request=request, design=design)
 
+    def schema(self, outcomes: Batch) -> Schema:
+        """The names for rows with these `outcomes`."""
+        design, levels, weighted = self.design, self.levels, outcomes.weights is not None
+        return Schema(design.columns, levels.responses, levels.groups, weighted, design.factors)
+
     def class_labels(self, response: Response) -> "pd.Index[Any]":
         """The user's own value for each level of a class response, in the type that it came in."""
         node = self.request.formula.response
@@ -115,7 +120,7 @@ def table_source(
     if table.shared:
         table = _detached(table, predictors.plain, design, x if rows is None else None)
     model = ModelRecord(request, table, memory, design, levels, rows, gaps, predictors.n)
-    return TableSource(batch.with_x(x), levels.schema(design.columns, batch), model)
+    return TableSource(batch.with_x(x), model.schema(batch), model)
 
 
 def _detached(table: Table, plain: Mapping[str, str], design: Design, x: Matrix | None) -> Table:
@@ -147,8 +152,8 @@ class TableSource(MemorySource):
 
     def keep(self, model: ModelRecord, columns: list[int]) -> "TableSource":
         """The same rows with only these `columns`, which are those of `model`."""
-        schema = self.schema._replace(columns=model.design.columns)
-        return TableSource(self.batch.with_x(self.batch.x[:, columns]), schema, model)
+        batch = self.batch.with_x(self.batch.x[:, columns])
+        return TableSource(batch, model.schema(batch), model)
 
     def map_rows(self, f: Callable[[Matrix], Matrix], columns: Sequence[str]) -> pd.DataFrame:
         return pd.DataFrame(f(self.batch.x), self.model.index(), list(columns), copy=False)

@@ -170,7 +170,7 @@ def model_frame(request: ModelSpec, numeric: frozenset[str], evaluator: Evaluato
     c = len(outcomes.responses)  # faults are reported in the order of the call
     faults = find_faults(chain(beside[:c], predictors.suspects(), beside[c:]))
     status = highest(*outcomes.status.values()) if outcomes.status else 1
-    if not (faults or outcomes.weights or request.roles.subset):
+    if not (faults or outcomes.weights or outcomes.counts or request.roles.subset):
         return ModelFrame(predictors, outcomes, None, NO_GAPS, status)
 
     subset = evaluator.column(request.roles.subset[0]) if request.roles.subset else None
@@ -182,7 +182,9 @@ def model_frame(request: ModelSpec, numeric: frozenset[str], evaluator: Evaluato
         absent += fault.missing
     complete = used = absent == 0
     for label, weights in outcomes.weights.items():
-        used = complete & _weighs(label, weights.take(rows))
+        used = used & _weighs(label, weights.take(rows))
+    for label, counts in outcomes.counts.items():
+        used = used & _occurs(label, counts.take(rows))
     n_variables = len(set(request.formula.variables).union(*outcomes))
     gaps = Gaps(
         +Counter({"subset": undecided} | {k: _count(v.missing) for k, v in faults.items()}),
@@ -207,6 +209,23 @@ def _weighs(label: str, weights: Column) -> Mask:
     if negative := _count((weights.values < 0) & (weights.values > -np.inf)):
         raise DataError(f"Weights cannot be negative, as {label} is in {negative} row(s).")
     return weights.values != 0
+
+
+def _occurs(label: str, counts: Column) -> Mask:
+    """Which rows stand for at least one observation."""
+    _weighs(label, counts)
+    if (odd := counts.values[fractional(counts.values)]).size:
+        raise DataError(
+            f"freq_weights= counts observations, so it must be whole numbers, but {label} has "
+            f"{odd[0]:.10g}. For sampling or precision weights, use weights=."
+        )
+    return np.asarray(np.rint(counts.values) != 0)
+
+
+def fractional(values: Matrix) -> Mask:
+    """Which values are further from a whole number than rounding leaves, as in 0.29 * 100."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.abs(values - np.rint(values)) > 1e-12 * np.abs(values))
 
 
 def _subset(

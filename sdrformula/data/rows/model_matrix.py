@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
-from itertools import count, groupby, product
+from itertools import count, groupby, product, takewhile
 from math import prod
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from sdrformula.data.rows.model_frame import ModelFrame, Predictors, split_plain
 from sdrformula.data.rows.request import ModelSpec
 from sdrformula.data.tables.column import Column, all_finite
 from sdrformula.data.tables.misread import check_labels
+from sdrformula.engine.source import FactorTerm
 from sdrformula.engine.threads import sum_in_threads
 from sdrformula.engine.types import Codes, Matrix
 from sdrformula.errors import DataError, TooLargeError
@@ -170,6 +171,20 @@ class Design:
             columns = tuple(range(start, start := start + len(names)))
             terms.append(Term(":".join(labels), columns, frozenset(labels)))
         return tuple(terms)
+
+    @cached_property
+    def factors(self) -> tuple[FactorTerm, ...]:
+        """The terms that involve a factor."""
+
+        def margins(own: frozenset[str]) -> tuple[int, ...]:
+            lower = takewhile(lambda term: len(term.variables) < len(own), self.terms)
+            return tuple(j for term in lower if term.variables < own for j in term.columns)
+
+        return tuple(
+            FactorTerm(term.columns, margins(term.variables))
+            for term, parts in zip(self.terms, self.parts, strict=True)
+            if any(part.coding.levels for part in parts)
+        )
 
     @cached_property
     def _main_effects(self) -> int:

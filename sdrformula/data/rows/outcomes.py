@@ -1,7 +1,7 @@
 """The few variables beside x: responses, weights, groups, clusters and the user's slice labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from sdrformula.data.rows.request import ModelSpec
 from sdrformula.data.tables.column import Column, check_code, from_codes
 from sdrformula.data.tables.misread import check_labels, check_spelling
 from sdrformula.data.tables.survival import check_kinds, check_times, events
-from sdrformula.engine.source import Batch, Response, Schema
+from sdrformula.engine.source import Batch, Response
 from sdrformula.engine.types import Codes, Vector
 from sdrformula.errors import DataError
 
@@ -21,12 +21,13 @@ from sdrformula.errors import DataError
 class Outcomes(NamedTuple):
     """The values of each variable, under its label."""
 
-    responses: dict[str, Column]
-    weights: dict[str, Column]
-    group: dict[str, Column]
-    labels: dict[str, Column]
-    cluster: dict[str, Column]
-    status: dict[str, Column]
+    responses: Mapping[str, Column]
+    weights: Mapping[str, Column] = {}
+    group: Mapping[str, Column] = {}
+    labels: Mapping[str, Column] = {}
+    cluster: Mapping[str, Column] = {}
+    status: Mapping[str, Column] = {}
+    counts: Mapping[str, Column] = {}
 
     def take(self, rows: Codes | None) -> "Outcomes":
         if rows is None:
@@ -38,7 +39,7 @@ def evaluate_outcomes(request: ModelSpec, evaluator: Evaluator) -> Outcomes:
     roles = request.roles
     responses, status = _censored(request, evaluator) or (_responses(request, evaluator), {})
     if not any(roles):
-        return Outcomes(responses, {}, {}, {}, {}, status)
+        return Outcomes(responses, status=status)
     return Outcomes(
         responses,
         _vectors("weights", roles.weights, evaluator),
@@ -46,6 +47,7 @@ def evaluate_outcomes(request: ModelSpec, evaluator: Evaluator) -> Outcomes:
         _vectors("labels", roles.labels, evaluator),
         _vectors("cluster", roles.cluster, evaluator),
         status,
+        _vectors("freq_weights", roles.freq_weights, evaluator),
     )
 
 
@@ -117,9 +119,12 @@ class OutcomeLevels(NamedTuple):
             for column, response in zip(outcomes.responses.values(), self.responses, strict=True)
         ]
         y = np.ascontiguousarray(ys[0][None] if len(ys) == 1 else ys, np.float64).reshape(-1, n).T
-        weights = group = labels = cluster = event = None
+        weights = group = labels = cluster = event = counts = None
         for column in outcomes.weights.values():
             weights = np.ascontiguousarray(column.values)
+        for column in outcomes.counts.values():
+            counts = np.rint(column.values)
+            weights = counts if weights is None else counts * weights
         if outcomes.group:
             group = _codes(interaction(outcomes.group.values()), self.groups)
         for column in outcomes.labels.values():
@@ -132,10 +137,7 @@ class OutcomeLevels(NamedTuple):
                 cluster = self.clusters.searchsorted(column.values)
         for column in outcomes.status.values():
             event = events(column.values, self.highest_status)
-        return Batch(y[:, :0], y, weights, group, labels, cluster, event)
-
-    def schema(self, columns: tuple[str, ...], batch: Batch) -> Schema:
-        return Schema(columns, self.responses, self.groups, batch.weights is not None)
+        return Batch(y[:, :0], y, weights, group, labels, cluster, event, counts)
 
 
 def learn_outcomes(
@@ -164,11 +166,11 @@ def learn_outcomes(
     return levels, batch
 
 
-def _crossed(role: dict[str, Column]) -> Column:
+def _crossed(role: Mapping[str, Column]) -> Column:
     return interaction(role.values()) if len(role) > 1 else next(iter(role.values()))
 
 
-def _clusters(role: dict[str, Column]) -> Vector | tuple[str, ...]:
+def _clusters(role: Mapping[str, Column]) -> Vector | tuple[str, ...]:
     """The distinct labels, in an order that neither the rows nor a list of categories affects."""
     label, column = ":".join(role), _crossed(role)
     found: Vector | tuple[str, ...]
@@ -201,7 +203,7 @@ def interaction(variables: Iterable[Column]) -> Column:
     return crossed
 
 
-def _observed(role: dict[str, Column]) -> tuple[str, ...]:
+def _observed(role: Mapping[str, Column]) -> tuple[str, ...]:
     return _crossed(role).observed() if role else ()
 
 

@@ -25,6 +25,7 @@ class Names(NamedTuple):
     subset: str | None = None
     labels: str | None = None
     cluster: str | None = None
+    freq_weights: str | None = None
 
 
 class Roles(NamedTuple):
@@ -35,10 +36,12 @@ class Roles(NamedTuple):
     subset: tuple[Node, ...] = ()
     labels: tuple[Node, ...] = ()
     cluster: tuple[Node, ...] = ()
+    freq_weights: tuple[Node, ...] = ()
 
     def reserved(self) -> tuple[str, ...]:
         """The columns that "." leaves out. ``subset="age > 30"`` leaves `age` a predictor."""
-        bare = (n for n in (*self.weights, *self.subset, *self.labels) if isinstance(n, Name))
+        others = (*self.weights, *self.freq_weights, *self.subset, *self.labels)
+        bare = (node for node in others if isinstance(node, Name))
         return names_in(*self.group, *self.cluster, *bare)
 
 
