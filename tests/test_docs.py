@@ -3,11 +3,13 @@
 import inspect
 import re
 import runpy
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_iris
 
 import sdrformula
 from sdrformula import (
@@ -53,7 +55,7 @@ def markdown(table):
 
 
 def test_the_support_table_is_the_codes():
-    assert markdown(support_table()) in read("docs/choosing.md")
+    assert markdown(support_table()) in read("docs/catalogue.md")
 
 
 @pytest.mark.parametrize("method", support_table().index)
@@ -101,7 +103,7 @@ def test_the_reference_names_everything_public():
     assert missing == []
 
 
-@pytest.mark.parametrize("page", ["api.md", "choosing.md", "methods/index.md"])
+@pytest.mark.parametrize("page", ["api.md", "catalogue.md", "methods/index.md"])
 def test_every_method_has_its_row(page):
     rows = "".join(re.findall(r"^\|.*", read(f"docs/{page}"), re.MULTILINE))
     assert [name for name in METHODS if f"`{name}`" not in rows] == []
@@ -130,11 +132,47 @@ def test_every_work_cited_is_in_the_bibliography():
     assert unlisted == []
 
 
+def test_the_directions_for_iris_are_those_that_mclust_publishes():
+    published = re.findall(r"direction \| ([−\d., ]+) \|", read("docs/validation/index.md"))
+    theirs = np.array([row.replace("−", "-").split(",") for row in published], dtype=float).T
+    iris = load_iris()
+    ours = SDR(iris.target_names[iris.target], iris.data).fit().basis(2)
+    np.testing.assert_allclose(ours, -theirs, atol=5e-6)
+
+
+def test_every_page_is_in_the_sites_navigation():
+    nav = str(tomllib.loads(read("zensical.toml"))["project"]["nav"])
+    assert [
+        page.name for page in PAGES if f"'{page.relative_to(ROOT).as_posix()}'" not in nav
+    ] == []
+
+
+SPAN = re.compile(r"\$`[^`]+`\$|(`+).+?\1|(\$\$?)[^$]+\2", re.DOTALL)
+
+
+def spoilt_on_github(text):
+    """The formulas that GitHub would not typeset as they are written."""
+    for span in SPAN.finditer(text):
+        code, dollars = span.groups()
+        # Markdown reaches into a bare formula first: it drops backslashes, and finds emphasis.
+        eaten = dollars and re.search(r"\\[^a-zA-Z ]|\*|\W_", span[0])
+        broken = "\n" in span[0] and dollars != "$$"
+        if not code and (eaten or broken or text[: span.start()][-1:].isalnum()):
+            yield span[0]
+
+
+def test_github_can_typeset_the_mathematics():
+    assert len([*spoilt_on_github(r"$a\,b$, $\hat{b}_i$, x$y$, $`a\,b`$, $x_i$, `df$a`")]) == 3
+    assert [(page.name, bad) for page in PAGES for bad in spoilt_on_github(read(page))] == []
+    assert [page.name for page in PAGES if r"\operatorname" in read(page)] == []
+
+
 def python_blocks(page):
     return re.findall(r"^```python\n(.*?)^```", read(page), re.MULTILINE | re.DOTALL)
 
 
-TEACHING = sorted(filter(python_blocks, ROOT.glob("docs/*.md")))
+# The vignettes are scripts, which .ci/run runs.
+TEACHING = sorted(page for page in PAGES if python_blocks(page) and page.parent.name != "vignettes")
 
 
 @pytest.mark.parametrize("page", TEACHING, ids=lambda page: page.name)

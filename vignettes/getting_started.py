@@ -81,7 +81,7 @@ formula = "depth ~ lat + long + mag + stations"
 table = compare(formula, quakes, ["sir", "save"], d=1)
 print(table[["cv_r2", "cv_se", "vs_sir"]].round(2))
 
-# %% alt="Depth is a cloud along SIR's direction, a ridge along SAVE's" copy="sir_and_save.png"
+# %% alt="Depth is a cloud along SIR's direction, a ridge along SAVE's"
 figure, axes = plt.subplots(1, 2, figsize=(8.5, 3.4), sharey=True, layout="constrained")
 for method, ax in zip(table.index, axes, strict=True):
     sdr(formula, quakes, method).plot(ax=ax)

@@ -1,23 +1,27 @@
 """Run the vignettes and write their pages and figures: ``python vignettes/render.py [NAME ...]``.
 
-The name ``readme`` stands for the README's example, first_fit.py. In a script, a cell that
-draws has ``alt="…"`` for its figure. One that also has ``copy="name.png"`` gives docs/figures a
-copy, for the README and the manual.
+The name ``readme`` stands for the README's example, first_fit.py, and ``introduction`` for the
+figure in that page of the manual. In a script, a cell that draws has ``alt="…"`` for its figure.
+One that also has ``copy="name.png"`` gives docs/figures a copy, for the manual.
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 
 import jupytext
+import matplotlib.pyplot as plt
 from nbconvert import MarkdownExporter
 from nbconvert.preprocessors import ExecutePreprocessor
 from traitlets.config import Config
 
 HERE = Path(__file__).resolve().parent
+DPI = 120
+BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n!\[[^]]*\]\((\S+)\))?", re.MULTILINE | re.DOTALL)
 TEMPLATE = """
 {%- extends "markdown/index.md.j2" -%}
 {% block stream %}
@@ -33,7 +37,7 @@ TEMPLATE = """
 
 def render(script):
     notebook = jupytext.read(script)
-    sharp = ["--InlineBackend.rc={'figure.dpi': 120}"]
+    sharp = [f"--InlineBackend.rc={{'figure.dpi': {DPI}}}"]
     local = Config({"KernelManager": {"transport": "ipc"}} if os.name == "posix" else {})
     runner = ExecutePreprocessor(config=local, extra_arguments=sharp, coalesce_streams=True)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):  # for the kernel's sockets
@@ -56,6 +60,18 @@ def render(script):
     script.with_suffix(".md").write_text(f"{page.strip()}\n\n---\n\n{source}\n", encoding="utf-8")
 
 
+def draw(page):
+    """Run a page's blocks, and save the figure of each block that an image follows."""
+    plt.switch_backend("agg")
+    names = {}
+    for code, image in BLOCK.findall(page.read_text(encoding="utf-8")):
+        with redirect_stdout(None):
+            exec(code, names)
+        if image:
+            plt.savefig(page.parent / image, dpi=DPI, bbox_inches="tight")
+        plt.close("all")
+
+
 def refresh_readme():
     script, readme = HERE / "first_fit.py", HERE.parent / "README.md"
     blocks = {
@@ -67,14 +83,17 @@ def refresh_readme():
         before, fence, rest = page.partition(f"```{language}\n")
         page = before + fence + block + rest[rest.index("```") :]
     readme.write_text(page, encoding="utf-8")
+    draw(readme)
 
 
 if __name__ == "__main__":
     os.environ.pop("MPLBACKEND", None)  # the kernel must capture the figures itself
     pages = [p.stem for p in sorted(HERE.glob("*.py")) if p.read_bytes().startswith(b"# %%")]
-    for name in [Path(name).stem for name in sys.argv[1:]] or [*pages, "readme"]:
+    for name in [Path(name).stem for name in sys.argv[1:]] or [*pages, "readme", "introduction"]:
         if name == "readme":
             refresh_readme()
+        elif name == "introduction":
+            draw(HERE.parent / "docs" / "introduction.md")
         else:
             render(HERE / f"{name}.py")
         print("Wrote", name)
