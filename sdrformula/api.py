@@ -8,7 +8,7 @@ from sdrformula.data import (
     from_arrays,
     from_formula,
 )
-from sdrformula.estimators import MethodSpec, matched
+from sdrformula.estimators import MethodSpec
 from sdrformula.results import SDRResults, results_of
 from sdrformula.specification import NUMDIR, Specification
 
@@ -21,6 +21,7 @@ def sdr(
     nslices: int | Sequence[int] | None = None,
     slicing: Any = None,
     numdir: int = NUMDIR,
+    covariates: Any = None,
     group: Any = None,
     weights: Any = None,
     freq_weights: Any = None,
@@ -49,6 +50,10 @@ def sdr(
         The cutting rule, "dr", "even" or "arc"; or a slice label for each row.
     numdir
         How many directions are shown and tested; at most p.
+    covariates
+        For "auto": terms that act beside the index, as ``"~ ns(age, 3) + sex"``, a list of names,
+        a frame or an array. ``offset()`` in either formula is a covariate with coefficient 1.
+        The columns named in either way are left out of ``.``.
     group
         A factor within whose levels the reduction is made: a column name, an array, or a formula
         such as ``"~ sex + site"``. A column named here is left out of ``.``.
@@ -93,6 +98,7 @@ def sdr(
         nslices=nslices,
         slicing=slicing,
         numdir=numdir,
+        covariates=covariates,
         group=group,
         weights=weights,
         freq_weights=freq_weights,
@@ -126,8 +132,7 @@ class SDR(Specification):
 
     def __init__(self, endog: Any, exog: Any, method: MethodSpec = "sir", **options: Any) -> None:
         rows = self._configure(method, options)
-        self.data = from_arrays(endog, exog, self._context, **rows)
-        self.method = matched(self.method, self.data)
+        self._take(from_arrays(endog, exog, self._context, **rows))
 
     @classmethod
     def from_formula(
@@ -159,8 +164,7 @@ class SDR(Specification):
         """
         model = cls.__new__(cls)
         rows = model._configure(method, options)
-        model.data = from_formula(formula, data, caller_scope(model._context), **rows)
-        model.method = matched(model.method, model.data)
+        model._take(from_formula(formula, data, caller_scope(model._context), **rows))
         return model
 
     def fit(self) -> SDRResults:

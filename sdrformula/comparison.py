@@ -85,7 +85,7 @@ def compare(
         shared.setdefault("numdir", max(d, 4))
     seed = None if rng is None else int(generator(rng).integers(2**63))
     estimators = _estimators(DEFAULT_METHODS if methods is None else methods, options)
-    base = SDR.from_formula(formula, data, **shared)
+    base = SDR.from_formula(formula, data, next(iter(estimators.values())), **shared)
     if folds is not None and not isinstance(base.data.source, MemorySource):
         raise UnsupportedError("Cross-validation needs all rows in memory. Pass folds=None.")
     models = _supported(base, estimators, every=methods is not None)

@@ -15,13 +15,13 @@ from sdrformula.data import (
 )
 from sdrformula.engine.fit import Fit, Method, fit_method
 from sdrformula.engine.types import Matrix, Vector
-from sdrformula.errors import check_context, check_count
+from sdrformula.errors import UnsupportedError, check_context, check_count
 from sdrformula.estimators import MethodSpec, matched, method_class, option_names, resolve
 from sdrformula.report.summary import call_text
 from sdrformula.versions import Stamped
 
 NUMDIR = 4
-ROW_OPTIONS = ("group", "weights", "freq_weights", "subset", "cluster", "missing")
+ROW_OPTIONS = ("covariates", "group", "weights", "freq_weights", "subset", "cluster", "missing")
 
 
 class Specification(Stamped):
@@ -50,6 +50,15 @@ class Specification(Stamped):
         check_count("numdir", self.numdir, 1)
         self.method = resolve(method, options)
         return rows
+
+    def _take(self, data: Dataset) -> None:
+        """Take the rows, and match the estimator to them."""
+        if data.source.outcomes().adjusted and not self.method.support.covariates:
+            raise UnsupportedError(
+                f'method="{self.method.name}" takes no covariates= or offset(). Use method="auto"; '
+                "or, to reduce within the levels of a factor, group=."
+            )
+        self.data, self.method = data, matched(self.method, data)
 
     def estimate(self) -> Fit:
         """The unlabelled fit, with no warnings.
@@ -111,11 +120,10 @@ class Specification(Stamped):
         model = type(self).__new__(type(self))
         rows |= model._configure(method, {k: v for k, v in options.items() if v is not None})
         if formula is None and not rows and "context" not in changes:
-            model.data = self.data
+            model._take(self.data)
         else:
             scope, renewed = caller_scope(model._context), changes.get("context") or ()
-            model.data = self.data.update(formula, scope, renewed, **rows)
-        model.method = matched(model.method, model.data)
+            model._take(self.data.update(formula, scope, renewed, **rows))
         return model
 
     def keep(self, terms: Sequence[str]) -> Self:

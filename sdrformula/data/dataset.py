@@ -25,7 +25,8 @@ from sdrformula.data.lazy.source import PartitionSource
 from sdrformula.data.lazy.survey import survey
 from sdrformula.data.rows.model import ModelRecord, TableSource, table_source
 from sdrformula.data.rows.model_matrix import Term
-from sdrformula.data.rows.request import ModelSpec, Names, check_missing, read_options
+from sdrformula.data.rows.options import read_options
+from sdrformula.data.rows.request import ModelSpec, Names, check_missing
 from sdrformula.data.tables.arrays import default_names, join_arrays
 from sdrformula.data.tables.column import all_finite, level_values
 from sdrformula.data.tables.table import Table, as_table
@@ -87,19 +88,25 @@ class Dataset:
 
     @property
     def names(self) -> Names:
-        """The text given for weights, group, subset and labels."""
+        """The text given for options such as weights and group."""
         return self.model.request.names
 
     def arguments(self) -> dict[str, object]:
         """The arguments of the call that choose and label the rows. An array is ``...``."""
-        roles, names = self.model.request.roles._asdict(), self.names._asdict()
-        order = ("group", "weights", "freq_weights", "cluster", "subset", "labels")
+        request, names = self.model.request, self.names._asdict()
+        roles = request.roles._asdict() | {"covariates": names["covariates"] or request.arrays()}
+        order = ("covariates", "group", "weights", "freq_weights", "cluster", "subset", "labels")
         given = {k.replace("labels", "slicing"): names[k] or ... for k in order if roles[k]}
         return given | ({"missing": "drop"} if self.n_missing else {})
 
     @property
     def terms(self) -> tuple[Term, ...]:
         return self.model.design.terms
+
+    @property
+    def absorbed_label(self) -> str | None:
+        """The covariate whose levels are `schema.absorbed`."""
+        return self.model.covariates.absorbed.label if self.model.covariates.absorbed else None
 
     @property
     def n_missing(self) -> int:
@@ -166,6 +173,10 @@ class Dataset:
         """x for new rows, and their index."""
         return self.encoding.encode(data)
 
+    def new_rows(self, data: Any) -> tuple[Batch, "pd.Index[Any]"]:
+        """New rows with all that the model needs of them, and their index."""
+        return self.encoding.new_rows(data)
+
     def group_codes(self, data: Any, n: int) -> Codes:
         """The group of each of `n` new rows."""
         return self.encoding.group_codes(data, n)
@@ -195,17 +206,19 @@ class Dataset:
         old, memory, new_data = self.model.request, self.model.memory, "data" in changes
         data, header = open_data(changes.pop("data") if new_data else self._modelled.data)
         check_missing(missing := changes.pop("missing", old.missing))
-        roles, names, arrays = read_options(changes, header, old.roles, old.names)
-        request = old._replace(roles=roles, names=names, missing=missing)
-        request = request.revised(formula, old.roles, header.names if new_data else None)
+        request, arrays = read_options(old._replace(missing=missing), changes, header)
+        request = request.revised(formula, old, header.names if new_data else None)
         mentioned = set(names_in(*request.expressions(), *request.formula.removed))
         for name in mentioned & header.not_saved:
             raise DataError(f"The saved fit does not hold the column {name!r}. Pass data=.")
         inherited = {name for name in mentioned if name.endswith("=")} - arrays.keys()
+        if "covariates" not in changes and any(name not in header for name in request.arrays()):
+            inherited.add("covariates=")
         if new_data and inherited and not _same_index(header, self.model.table):
             option = min(inherited).split()[0].rstrip("=").replace("labels", "slicing")
             raise DataError(f"{option}= was an array for the old rows. Give it again with data=.")
-        written = [node for option in changes for node in getattr(roles, option)]
+        roles = request.roles._asdict() | {"covariates": request.beside()}
+        written = [node for option in changes for node in roles[option]]
         written += [] if formula is None else [parse(formula)]
         written += map(Name, renewed)
         memory = memory.for_update(mentioned, written, scope)
@@ -260,7 +273,7 @@ def from_formula(
 ) -> Dataset:
     """Evaluate an R formula on `data`, looking in `scope` for names that are not columns.
 
-    The `options` are those of `Roles`, such as weights and group.
+    The `options` are those of `Names`, such as weights and group.
 
     >>> data = {"y": [1, 2, 3, 4], "a": [1, 2, 4, 8], "g": ["u", "v", "u", "v"]}
     >>> from_formula("y ~ . + I(a^2)", data, {}).source.schema.columns
@@ -269,9 +282,8 @@ def from_formula(
     check_missing(missing)
     sides(formula)  # a faulty formula is reported ahead of faulty data
     data, header = open_data(data)
-    roles, names, arrays = read_options(options, header)
-    expanded = expand(formula, header.names, roles.reserved())
-    request = ModelSpec(expanded, tidy(formula), roles, names, missing)
+    request, arrays = read_options(ModelSpec(text=tidy(formula), missing=missing), options, header)
+    request = request._replace(formula=expand(formula, header.names, request.reserved()))
     return evaluate(request, data, Memory(arrays), scope)
 
 
@@ -297,10 +309,10 @@ def from_arrays(
             return Dataset(MemorySource(Batch(x, y[:, None]), _array_schema(x.shape[1])))
         del x
     table, responses, columns = join_arrays(endog, exog)
-    roles, names, arrays = read_options(options, table)
-    reserved = roles.reserved()
+    request, arrays = read_options(ModelSpec(missing=missing, exog=columns), options, table)
+    reserved = request.reserved()
     formula = additive(_cbind(responses), tuple(name for name in columns if name not in reserved))
-    request = ModelSpec(formula, None, roles, names, missing, columns)
+    request = request._replace(formula=formula)
     return evaluate(request, table, Memory(arrays), ChainMap(dict(context or {})))
 
 

@@ -13,18 +13,19 @@ from sdrformula.data import plain
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.memory import Memory, row_inputs
 from sdrformula.data.formula.rowwise import check_rowwise
-from sdrformula.data.formula.syntax import Call, Constant, Node, deparse, names_in, walk
+from sdrformula.data.formula.syntax import Constant, Node, deparse, names_in, walk
 from sdrformula.data.lazy import as_partitions
+from sdrformula.data.rows.covariates import NO_COVARIATES, Absorbed, Covariates, blanked
 from sdrformula.data.rows.model import ModelRecord
-from sdrformula.data.rows.model_frame import find_faults
+from sdrformula.data.rows.model_frame import incomplete_rows
 from sdrformula.data.rows.model_matrix import Design
-from sdrformula.data.rows.outcomes import interaction
+from sdrformula.data.rows.outcomes import group_codes
 from sdrformula.data.tables.arrays import has_names, shape_of, with_names
 from sdrformula.data.tables.misread import absent_column
 from sdrformula.data.tables.table import Table, as_table, copied
-from sdrformula.engine.source import Schema
+from sdrformula.engine.source import Batch, Schema
 from sdrformula.engine.types import Codes, Matrix
-from sdrformula.errors import DataError, FormulaError, UnsupportedError, warn
+from sdrformula.errors import DataError, FormulaError, UnsupportedError
 
 ClassLabels = tuple["pd.Index[Any] | None", ...]
 
@@ -36,10 +37,7 @@ def response_classes(model: ModelRecord, schema: Schema) -> ClassLabels:
 
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """How a fit turns new rows into x and group codes, and class codes into labels.
-
-    It holds no rows of the fit. The exception is ``normal_scores(x)``, which is the sorted
-    distinct values of x; `to_dict` warns of that.
+    """How a fit turns new rows into a `Batch`, and class codes into labels. It holds no rows.
 
     Attributes
     ----------
@@ -53,6 +51,8 @@ class Encoding:
         After a fit to arrays, the names given to their columns.
     known
         The columns of the fitted data, by which a labelled row is told from a column.
+    stacked
+        The names of covariates that came as an array. A new array has them after those of `exog`.
     """
 
     design: Design
@@ -62,11 +62,14 @@ class Encoding:
     group: tuple[Node, ...] | str
     exog: tuple[str, ...]
     known: tuple[str, ...] = ()
+    covariates: Covariates = NO_COVARIATES
+    stacked: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, model: ModelRecord, schema: Schema) -> Self:
         """The encoding of a fit, or an error if its formula cannot be replayed."""
-        nodes, memory = list(model.design.formula.variables.values()), model.memory
+        request, memory = model.request, model.memory
+        nodes = [*model.design.formula.variables.values(), *model.covariates.nodes()]
         check_rowwise(nodes, memory, model.table, "on new rows")
         group: tuple[Node, ...] | str = model.request.roles.group
         try:
@@ -83,22 +86,20 @@ class Encoding:
         except UnsupportedError as error:
             group = str(error)
         classes = response_classes(model, schema)
-        memory, exog = memory.for_new_rows(nodes), model.request.exog
-        return cls(model.design, memory, schema, classes, group, exog, model.table.names)
+        memory, exog, known = memory.for_new_rows(nodes), request.exog, model.table.names
+        stacked = tuple(name for name in request.arrays() if exog and name not in exog)
+        covariates = model.covariates
+        return cls(model.design, memory, schema, classes, group, exog, known, covariates, stacked)
+
+    @property
+    def absorbed_label(self) -> str | None:
+        """The covariate whose levels are `schema.absorbed`, as in "factor(firm)"."""
+        return self.covariates.absorbed.label if self.covariates.absorbed else None
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that ``json.dumps`` accepts. Python functions are named, not saved."""
-        if ranked := [
-            deparse(node)
-            for node, state in self.memory.states.items()
-            if isinstance(node, Call) and node.function == "normal_scores" and any(state.values())
-        ]:
-            warn(
-                f"{ranked[0]}{' and the like' * (len(ranked) > 1)} can only be saved as every "
-                "distinct value that it was fitted on, sorted, with no link to a row. If those "
-                "are private, do not share the file: refit with yeo_johnson()."
-            )
         group, schema = self.group, self.schema
+        beside = {"covariates": _write_covariates(self.covariates, self.stacked)}
         return {
             "columns": list(schema.columns),
             **plain.write_design(self.design),
@@ -108,12 +109,14 @@ class Encoding:
             "group": group if isinstance(group, str) else list(map(plain.write_expression, group)),
             "weighted": schema.weighted,
             "positional": list(self.exog),
+            **(beside if self.covariates.nodes() else {}),
         }
 
     def _shown(self) -> set[str]:
         """The labels that name a column or a group, or that the formula itself has."""
-        shown = {level for parts in self.design.parts for p in parts for level in p.coding.levels}
-        nodes = [*self.design.formula.variables.values()]
+        codings = (*self.design.codings.values(), *self.covariates.codings().values())
+        shown = {level for coding in codings for level in coding.levels}
+        nodes = [*self.design.formula.variables.values(), *self.covariates.nodes()]
         if not isinstance(self.group, str):
             nodes += self.group
             shown.update(self.schema.groups, *(name.split(":") for name in self.schema.groups))
@@ -126,7 +129,8 @@ class Encoding:
         try:
             columns, group = plain.texts(saved["columns"]), saved["group"]
             design = plain.read_design(saved, len(columns))
-            nodes = list(design.formula.variables.values())
+            covariates, stacked = _read_covariates(saved.get("covariates"))
+            nodes = [*design.formula.variables.values(), *covariates.nodes()]
             if not isinstance(group, str):
                 nodes += (group := tuple(map(plain.read_expression, plain.texts(group))))
             pairs = list(map(plain.read_response, saved["responses"]))
@@ -134,10 +138,10 @@ class Encoding:
             groups, weighted = plain.texts(saved["groups"]), plain.flag(saved["weighted"])
             if bool(groups) != bool(group):
                 raise ValueError("the groups do not match their expressions")
-            schema = Schema(columns, responses, groups, weighted, design.factors)
+            schema = covariates.named(Schema(columns, responses, groups, weighted, design.factors))
             exog = plain.texts(saved["positional"])
             memory = plain.read_memory(saved, nodes, context or {})
-            return cls(design, memory, schema, classes, group, exog)
+            return cls(design, memory, schema, classes, group, exog, (), covariates, stacked)
         except FormulaError:
             raise
         except (
@@ -157,19 +161,39 @@ class Encoding:
 
     def encode(self, data: Any) -> tuple[Matrix, "pd.Index[Any]"]:
         """x for new rows, matched by name, with NaN in incomplete rows; and their index."""
-        _check_given(data)
-        if as_partitions(data):
-            raise UnsupportedError("New rows must be in memory here; only transform() stays lazy.")
         table = self._table(data)
         x = self._matrix(table)
         return x, pd.RangeIndex(len(x)) if table.index is None else table.index
+
+    def new_rows(self, data: Any) -> tuple[Batch, "pd.Index[Any]"]:
+        """New rows with their group, covariates and offset, but no y; and their index.
+
+        A row that has anything missing is NaN throughout x, and 0 in the rest.
+        """
+        if isinstance(self.group, str):
+            raise DataError(self.group)
+        roles = {"each row's group": self.group, "the covariates": self.covariates.nodes()}
+        needed = {name: why for why in roles for name in row_inputs(roles[why], self.memory)}
+        table = self._table(data, list(needed))
+        x = self._matrix(table)
+        for name, why in needed.items():
+            if name not in table:
+                raise DataError(f"The new data need the column {name!r}, for {why}.")
+        evaluator = Evaluator(table, self.memory, None)
+        evaluator.n = n = len(x)  # which a dict may not agree on
+        values = self.covariates.evaluate(evaluator)
+        group = {deparse(node): evaluator.variable(node) for node in self.group}
+        batch = self.covariates.add_to(Batch(x, np.empty((n, 0))), values)
+        if group:
+            batch = batch.replace(group=group_codes(group.values(), self.schema.groups))
+        incomplete = incomplete_rows(values._replace(group=group).labelled(), n)
+        return blanked(batch, incomplete), pd.RangeIndex(n) if table.index is None else table.index
 
     def map_rows(self, f: Callable[[Matrix], Matrix], columns: Sequence[str], data: Any) -> Any:
         """A frame of ``f(x)`` for new rows.
 
         A Dask frame gives a Dask frame, and a pyarrow dataset a ``pyarrow.RecordBatchReader``.
         """
-        _check_given(data)
         if lazy := as_partitions(data):
             self._check_columns(lazy.header())
             return lazy.map_rows(lambda t: (f(self._matrix(t)), t.index), self.inputs, columns)
@@ -178,22 +202,16 @@ class Encoding:
 
     def group_codes(self, data: Any, n: int) -> Codes:
         """The group of each of `n` new rows, as a position among the fit's; −1 if missing."""
-        if isinstance(self.group, str):
-            raise DataError(self.group)
-        table = self._table(data, needed := row_inputs(self.group, self.memory))
-        for name in needed:
-            if name not in table:
-                raise DataError(f"The new data need the column {name!r}, for each row's group.")
-        evaluator = Evaluator(table, self.memory, None)
-        evaluator.n = n  # which a dict may not agree on
-        groups = interaction(map(evaluator.variable, self.group))
-        if (unknown := groups.unknown(self.schema.groups)) is not None:
-            raise DataError(f"The group {unknown!r} was not in the fit.")
-        return groups.recode(self.schema.groups, "factor").codes()
+        rows = self.new_rows(data)[0]
+        return np.where(np.isnan(rows.x[:, 0]), -1, np.asarray(rows.group))
 
     def _table(self, data: Any, also: Sequence[str] = ()) -> Table:
         """`data` as a table. Arrays are taken only where the order of columns is beyond doubt."""
-        needed = [*self.inputs, *also]
+        if data is None:
+            raise UnsupportedError("A saved file holds no training rows. Pass the rows, as data=.")
+        if as_partitions(data):
+            raise UnsupportedError("New rows must be in memory here; only transform() stays lazy.")
+        needed = list(dict.fromkeys([*self.inputs, *also]))
         # A frame that was a matrix term may come as its own columns.
         columns = {column for name in needed for column in self._columns(name) or (name,)}
         if isinstance(data, pd.Series) and self._is_a_row(data, columns):
@@ -224,9 +242,16 @@ class Encoding:
     def _by_position(self, data: Any, needed: Sequence[str]) -> Table:
         what, exog = "The new data", self.exog
         width = shape_of(data, what)[1:]
-        if exog and set(needed) <= set(exog):
-            if not width and len(exog) > 1:
+        if exog and set(needed) <= set(everything := exog + self.stacked):
+            if not width and (len(exog) > 1 or not set(needed) <= set(exog)):
                 data, width = np.asanyarray(data)[None], (len(data),)
+            if width == (len(everything),):
+                return with_names(data, what, everything)
+            if not set(needed) <= set(exog):
+                raise DataError(
+                    f"{what} need {len(exog)} column(s) of predictors and then {len(self.stacked)} "
+                    "of covariates, as from np.column_stack([X, Z]); or a frame with their names."
+                )
             only_needed = width == (len(needed),) != (len(exog),)
             return with_names(data, what, needed if only_needed else exog)
         if len(needed) != 1:
@@ -249,19 +274,33 @@ class Encoding:
         self._check_columns(table)
         predictors = self.design.predictors(Evaluator(table, self.memory, None))
         x = self.design.matrix(predictors, None)
-        if not (faults := find_faults(predictors.suspects())):
-            self.design.check_products(x, slice(None))
-            return x
-        complete = ~np.any([fault.missing for fault in faults.values()], axis=0)
-        for label, fault in faults.items():
-            if (fault.infinite & complete).any():
-                raise DataError(f"{label} has infinite values in the new data.")
-        self.design.check_products(x, complete)
-        x = x.copy("K")  # it may be a view of the data
-        x[np.flatnonzero(~complete)] = np.nan
-        return x
+        incomplete = incomplete_rows(predictors.suspects(), len(x))
+        self.design.check_products(x, ~incomplete if incomplete.any() else slice(None))
+        return blanked(Batch(x, x[:, :0]), incomplete).x
 
 
-def _check_given(data: Any) -> None:
-    if data is None:
-        raise UnsupportedError("A saved file holds no training rows. Pass the rows, as data=.")
+def _write_covariates(covariates: Covariates, stacked: Sequence[str]) -> dict[str, Any]:
+    own = covariates.absorbed
+    absorbed = own and {
+        "label": own.label,
+        "expression": plain.write_expression(own.node),
+        "levels": list(own.levels),
+    }
+    return {
+        "columns": list(covariates.design.columns),
+        **plain.write_design(covariates.design),
+        "absorbed": absorbed,
+        "offsets": list(map(plain.write_expression, covariates.offsets)),
+        "positional": list(stacked),
+    }
+
+
+def _read_covariates(saved: Mapping[str, Any] | None) -> tuple[Covariates, tuple[str, ...]]:
+    if saved is None:
+        return NO_COVARIATES, ()
+    design, absorbed = plain.read_design(saved, len(plain.texts(saved["columns"]))), None
+    if (own := saved["absorbed"]) is not None:
+        label, text = plain.texts([own["label"], own["expression"]])
+        absorbed = Absorbed(label, plain.read_expression(text), plain.texts(own["levels"]))
+    offsets = tuple(map(plain.read_expression, plain.texts(saved["offsets"])))
+    return Covariates(design, absorbed, offsets), plain.texts(saved["positional"])

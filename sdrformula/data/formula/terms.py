@@ -1,7 +1,7 @@
 """A formula as a list of terms, each a product of variables."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from math import comb
@@ -24,6 +24,7 @@ from sdrformula.errors import FormulaError, TooLargeError
 
 Labels: TypeAlias = tuple[str, ...]  # a term, as the labels of its variables
 SURV = ("Surv", "survival::Surv", "sdrformula.Surv")
+OFFSET = ("offset", "stats::offset")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,8 @@ class Formula:
         The columns that only "." brought in.
     notes : tuple
         Warnings for whoever uses the formula.
+    offsets : tuple
+        The expression inside each ``offset()``.
     """
 
     response: Node | None
@@ -51,6 +54,7 @@ class Formula:
     removed: tuple[Node, ...] = ()
     dotted: frozenset[str] = frozenset()
     notes: tuple[str, ...] = ()
+    offsets: tuple[Node, ...] = ()
 
     @cached_property
     def terms(self) -> tuple[Labels, ...]:
@@ -80,7 +84,9 @@ class Formula:
         variables = {label: node for label, node in self.variables.items() if label in used}
         written = tuple(term for term in self.written if term in kept)
         dotted = self.dotted.intersection(names_in(*variables.values()))
-        return Formula(self.response, variables, written, self.intercept, dotted=dotted)
+        return replace(
+            self, variables=variables, written=written, removed=(), dotted=dotted, notes=()
+        )
 
     def text(self) -> str:
         """Text that R expands to the same terms under the same labels."""
@@ -89,8 +95,18 @@ class Formula:
             # R orders the variables of an interaction by their first mention.
             mention = ":".join(map(deparse, self.variables.values()))
             pieces.insert(0, f"{mention} - {mention}")
+        pieces += map(offset_label, self.offsets)
         left = "" if self.response is None else deparse(self.response) + " "
         return f"{left}~ {' + '.join(pieces) or '1'}{'' if self.intercept else ' - 1'}"
+
+
+def offset_label(node: Node) -> str:
+    return f"offset({deparse(node)})"
+
+
+def offset_names(node: Node) -> tuple[str, ...]:
+    """The variables that the calls of ``offset`` within `node` mention."""
+    return names_in(*(c for c in walk(node) if isinstance(c, Call) and c.function in OFFSET))
 
 
 def _time_and_status(call: Call) -> tuple[Node, Node]:
@@ -135,14 +151,14 @@ def in_order_of(terms: Iterable[Labels], labels: Iterable[str]) -> tuple[Labels,
 
 
 MAX_PRODUCTS = 250_000
-_ONLY_INSIDE_I = {"|", "||", "&&", "~"}
+_ONLY_INSIDE_I = {"||", "&&", "~"}
 
 
 @lru_cache(maxsize=128)
 def expand(text: str, columns: tuple[str, ...], reserved: tuple[str, ...] = ()) -> Formula:
-    """Expand `text`, with "." for the `columns` that are not `reserved` or in the response."""
+    """Expand `text`, with "." for the `columns` not `reserved`, in y or in an offset."""
     left, right = sides(text)
-    taken = {*reserved, *(names_in(left) if left else ())}
+    taken = {*reserved, *(names_in(left) if left else ()), *offset_names(right)}
     if left is not None and DOT in walk(left):
         raise FormulaError("'.' on the left of '~' has a meaning only in update().")
     if not columns and DOT in walk(right):
@@ -178,6 +194,7 @@ class Expansion:
         self.intercept = True
         self.subtracted: list[Labels] = []
         self.notes: list[str] = []
+        self.offsets: list[Node] = []
 
     def formula(self, response: Node | None, right: Node) -> Formula:
         own = () if response is None else self.variable(response)
@@ -199,6 +216,7 @@ class Expansion:
             tuple(node for label, node in self.variables.items() if label in spare),
             self.dot.dotted.intersection(names_in(*unnamed)),
             tuple(self.notes),
+            tuple(self.offsets),
         )
 
     def variable(self, node: Node) -> Labels:
@@ -216,6 +234,7 @@ class Expansion:
                 self.variables |= self.dot.variables
                 if not self.dot.intercept:
                     self.intercept = not adding
+                self.change_offsets(self.dot.offsets, adding)
                 return list(self.dot.written)
             case Constant(_, value) if value in (0, 1):
                 self.intercept = adding == bool(value)
@@ -239,10 +258,19 @@ class Expansion:
                 if symbol == "%in%":  # formulaic's own would add the main effects on the right
                     symbol, right = ":", [tuple(labels_in(right))]
                 return _combine(symbol, left, right)
-            case Call("offset"):
+            case Call(function, args) if function in OFFSET:
+                if len(args) != 1 or DOT in walk(node):
+                    raise FormulaError(
+                        f"{deparse(node)} must hold one value, as in offset(log(t))."
+                    )
+                self.change_offsets(args, adding)
+                return []
+            case Call("|", (_, second)):
                 raise FormulaError(
-                    f"{deparse(node)} has no meaning in dimension reduction (dr ignores it). "
-                    "Remove it, or subtract it from the response."
+                    f"'|' is not supported between terms. For fixed effects, write "
+                    f'covariates="~ {" + ".join(f"factor({quote(k)})" for k in names_in(second))}"'
+                    ' with method="auto". For a random effect, use cluster=; for strata, group=. '
+                    "Put a logical expression inside I()."
                 )
             case Call(symbol) if symbol in _ONLY_INSIDE_I:
                 raise FormulaError(
@@ -252,6 +280,9 @@ class Expansion:
         if DOT in walk(node):
             raise FormulaError(f"'.' cannot be used inside {deparse(node)}.")
         return [self.variable(node)]
+
+    def change_offsets(self, nodes: tuple[Node, ...], adding: bool) -> None:
+        self.offsets = [node for node in self.offsets if node not in nodes] + [*nodes] * adding
 
     def sum(self, node: Node, adding: bool) -> list[Labels]:
         steps: list[tuple[str, Node]] = []  # a loop, as a sum may have thousands of terms

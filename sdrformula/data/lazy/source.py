@@ -180,10 +180,7 @@ class PartitionSource:
         return self.current.take(positions).with_x(x)
 
     def rows(self, purpose: str) -> Batch:
-        raise UnsupportedError(
-            f"{purpose[:1].upper()}{purpose[1:]} needs the data in memory. Fit on all or a sample "
-            "of the rows as a frame: .compute() of a Dask frame, .to_table() of a pyarrow dataset."
-        )
+        raise needs_memory(purpose)
 
     def keep(self, model: ModelRecord, columns: list[int]) -> "PartitionSource":
         """The same rows with only these `columns`, which are those of `model`."""
@@ -222,6 +219,13 @@ class PartitionSource:
             products, total = self.data.run(tasks, self.encoder.reader.names())
         self.first_pass.check(products, self.schema.columns)
         return total
+
+
+def needs_memory(purpose: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{purpose[:1].upper()}{purpose[1:]} needs the data in memory. Fit on all or a sample "
+        "of the rows as a frame: .compute() of a Dask frame, .to_table() of a pyarrow dataset."
+    )
 
 
 def spans(sizes: Iterable[int]) -> list[slice]:

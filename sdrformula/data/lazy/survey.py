@@ -16,7 +16,13 @@ from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.rowwise import check_rowwise
 from sdrformula.data.formula.syntax import Call, Name, Node, deparse, names_in, walk
 from sdrformula.data.lazy.partitions import Partitions
-from sdrformula.data.lazy.source import PartitionEncoder, PartitionSource, Reader, spans
+from sdrformula.data.lazy.source import (
+    PartitionEncoder,
+    PartitionSource,
+    Reader,
+    needs_memory,
+    spans,
+)
 from sdrformula.data.lazy.unchanged import checksum
 from sdrformula.data.rows.model import ModelRecord
 from sdrformula.data.rows.model_frame import NO_GAPS, Gaps
@@ -145,6 +151,8 @@ def survey(
     request: ModelSpec, partitions: Partitions, memory: Memory, scope: Mapping[str, Any]
 ) -> PartitionSource:
     """Evaluate `request` on partitioned data."""
+    if request.beside():
+        raise needs_memory("A fit with covariates or offsets")
     header = partitions.header()
     evaluator = Evaluator(header, memory, scope)
     request.check(evaluator)

@@ -10,6 +10,7 @@ import pandas as pd
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.syntax import names_in
+from sdrformula.data.rows.covariates import NO_COVARIATES, Covariates, learn_covariates
 from sdrformula.data.rows.model_frame import NO_GAPS, Gaps, model_frame, split_plain
 from sdrformula.data.rows.model_matrix import Design, learn_design
 from sdrformula.data.rows.outcomes import OutcomeLevels, learn_outcomes
@@ -42,6 +43,7 @@ class ModelRecord:
     rows: Codes | None
     gaps: Gaps
     n_input: int
+    covariates: Covariates = NO_COVARIATES
 
     def __getstate__(self) -> dict[str, Any]:
         nodes = self.request.expressions()
@@ -58,7 +60,8 @@ class ModelRecord:
     def schema(self, outcomes: Batch) -> Schema:
         """The names for rows with these `outcomes`."""
         design, levels, weighted = self.design, self.levels, outcomes.weights is not None
-        return Schema(design.columns, levels.responses, levels.groups, weighted, design.factors)
+        schema = Schema(design.columns, levels.responses, levels.groups, weighted, design.factors)
+        return schema if self.covariates is NO_COVARIATES else self.covariates.named(schema)
 
     def class_labels(self, response: Response) -> "pd.Index[Any]":
         """The user's own value for each level of a class response, in the type that it came in."""
@@ -116,10 +119,18 @@ def table_source(
     design = learn_design(request, table.numeric, used, frame.n)
     _check_growth(design, frame.n)
     levels, batch = learn_outcomes(outcomes, frame.n, status)
+    covariates = NO_COVARIATES
+    if outcomes.covariates or outcomes.offsets:
+        covariates = learn_covariates(request, outcomes.covariates, frame.n)
+        batch = covariates.add_to(batch, outcomes)
+        if batch.covariates is not None:
+            covariates.design.check_products(batch.covariates, slice(None))
     x = design.encode(frame)
     if table.shared:
         table = _detached(table, predictors.plain, design, x if rows is None else None)
-    model = ModelRecord(request, table, memory, design, levels, rows, gaps, predictors.n)
+    model = ModelRecord(
+        request, table, memory, design, levels, rows, gaps, predictors.n, covariates
+    )
     return TableSource(batch.with_x(x), model.schema(batch), model)
 
 

@@ -38,6 +38,17 @@ def find_faults(variables: Iterable[tuple[str, Matrix]]) -> dict[str, Fault]:
     }
 
 
+def incomplete_rows(variables: Iterable[tuple[str, Matrix]], n: int) -> Mask:
+    """Which of `n` new rows have anything missing. An infinite value in another is an error."""
+    faults, incomplete = find_faults(variables), np.zeros(n, bool)
+    for fault in faults.values():
+        incomplete |= fault.missing
+    for label, fault in faults.items():
+        if (fault.infinite & ~incomplete).any():
+            raise DataError(f"{label} has infinite values in the new data.")
+    return incomplete
+
+
 def _by_row(flags: Mask) -> Any:
     return flags if flags.ndim == 1 else flags.any(axis=1)
 
@@ -166,7 +177,7 @@ def model_frame(request: ModelSpec, numeric: frozenset[str], evaluator: Evaluato
     """Evaluate on every row, then leave out those outside the subset, incomplete or of weight 0."""
     outcomes = evaluate_outcomes(request, evaluator)
     predictors = Predictors(request.formula, numeric, evaluator)
-    beside = [(label, column.values) for role in outcomes for label, column in role.items()]
+    beside = outcomes.labelled()
     c = len(outcomes.responses)  # faults are reported in the order of the call
     faults = find_faults(chain(beside[:c], predictors.suspects(), beside[c:]))
     status = highest(*outcomes.status.values()) if outcomes.status else 1

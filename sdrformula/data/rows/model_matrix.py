@@ -1,7 +1,7 @@
 """R's ``model.matrix``: code the factors, lay out the columns of x, name them and fill them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from itertools import count, groupby, product, takewhile
@@ -16,7 +16,7 @@ from sdrformula.data.formula.functions.bases import poly
 from sdrformula.data.formula.functions.values import number
 from sdrformula.data.formula.memory import still_numeric
 from sdrformula.data.formula.syntax import Name
-from sdrformula.data.formula.terms import Formula
+from sdrformula.data.formula.terms import Formula, Labels
 from sdrformula.data.rows.model_frame import ModelFrame, Predictors, split_plain, strips
 from sdrformula.data.rows.request import ModelSpec
 from sdrformula.data.tables.column import Column, all_finite
@@ -48,19 +48,23 @@ class Coding(NamedTuple):
         degrees = range(1, len(self.levels))
         return tuple({1: ".L", 2: ".Q", 3: ".C"}.get(k, f"^{k}") for k in degrees)
 
-    def columns(self, label: str, column: Column, every_level: bool) -> NDArray[Any]:
-        """The columns, (n, k). Those of a row with a missing level mean nothing."""
-        if not self.levels:
-            if prod(column.values.shape[1:]) != len(self.suffixes):
-                raise DataError(f"{label} must have {len(self.suffixes)} column(s), as in the fit.")
-            return still_numeric(column, label).reshape(len(column.values), len(self.suffixes))
+    def recode(self, label: str, column: Column) -> Column:
+        """A factor's values as positions in `levels`."""
         column = column.as_factor()
         if (new := column.unknown(self.seen)) is not None:
             raise DataError(
                 f"{label} has the level {new!r}, which was not in the fit. "
                 f"Its levels were {', '.join(map(repr, self.seen[:10]))}."
             )
-        column = column.recode(self.levels, "factor")
+        return column.recode(self.levels, "factor")
+
+    def columns(self, label: str, column: Column, every_level: bool) -> NDArray[Any]:
+        """The columns, (n, k). Those of a row with a missing level mean nothing."""
+        if not self.levels:
+            if prod(column.values.shape[1:]) != len(self.suffixes):
+                raise DataError(f"{label} must have {len(self.suffixes)} column(s), as in the fit.")
+            return still_numeric(column, label).reshape(len(column.values), len(self.suffixes))
+        column = self.recode(label, column)
         if self.ordered and not every_level:
             return _polynomial_contrasts(len(self.levels)).take(column.codes(), axis=1).T
         coded = np.arange(0.0 if every_level else 1.0, len(self.levels))
@@ -120,8 +124,7 @@ class CodedVariable(NamedTuple):
     def names(self) -> tuple[str, ...]:
         return self.coding.names(self.every_level)
 
-    def columns(self, predictors: Predictors, rows: Codes | None) -> NDArray[Any]:
-        column = predictors.column(self.label).take(rows)
+    def columns(self, column: Column) -> NDArray[Any]:
         return self.coding.columns(self.label, column, self.every_level)
 
 
@@ -173,6 +176,11 @@ class Design:
         return tuple(terms)
 
     @cached_property
+    def codings(self) -> dict[str, Coding]:
+        """That of each variable, by its label."""
+        return {part.label: part.coding for parts in self.parts for part in parts}
+
+    @cached_property
     def factors(self) -> tuple[FactorTerm, ...]:
         """The terms that involve a factor."""
 
@@ -206,13 +214,13 @@ class Design:
             if names and (whole := table.view(names)) is not None:
                 return whole
             if parts:
-                return np.asarray(_product(parts, predictors, None), np.float64)
+                return np.asarray(term_columns(parts, predictors.column), np.float64)
         x = np.empty((predictors.n if rows is None else len(rows), len(self.columns)), order="F")
         for span, parts, names in runs:
             if names:
                 _copy(predictors.blocks(names), rows, x[:, span])
             else:
-                x[:, span] = _product(parts, predictors, rows)
+                x[:, span] = term_columns(parts, predictors.column, rows)
         return x
 
     def check_products(self, x: Matrix, rows: slice | NDArray[np.bool]) -> None:
@@ -239,11 +247,11 @@ def _copy(blocks: Sequence[NDArray[Any]], rows: Codes | None, out: Matrix) -> No
     sum_in_threads(fill, strips(*out.shape))
 
 
-def _product(
-    parts: Sequence[CodedVariable], predictors: Predictors, rows: Codes | None
+def term_columns(
+    parts: Sequence[CodedVariable], values: Callable[[str], Column], rows: Codes | None = None
 ) -> NDArray[Any]:
-    """The columns of one term."""
-    block, *others = (part.columns(predictors, rows).T for part in parts)
+    """The columns of one term, from the `values` of its variables by label."""
+    block, *others = (part.columns(values(part.label).take(rows)).T for part in parts)
     for other in others:
         with np.errstate(all="ignore"):
             block = (other[:, None] * block).reshape(len(other) * len(block), block.shape[1])
@@ -275,16 +283,21 @@ def learn_design(
     """The design for `n` rows on which the variables that are not plain take these `values`."""
     others = split_plain(request.formula, numeric)[1]
     codings = tuple(learn_coding(label, values[label], n) for label in others)
-    return _lay_out(request.formula, numeric, codings, request.text is not None)
+    return lay_out(request.formula, numeric, codings, request.text is not None)
 
 
 @lru_cache(maxsize=128)
-def _lay_out(
-    formula: Formula, numeric: frozenset[str], codings: tuple[Coding, ...], backticks: bool
+def lay_out(
+    formula: Formula,
+    numeric: frozenset[str],
+    codings: tuple[Coding, ...],
+    backticks: bool,
+    given: tuple[Labels, ...] = (),
 ) -> Design:
+    """The design with these `codings`, in a model that has the terms `given` as well."""
     plain, others = split_plain(formula, numeric)
     coding = dict.fromkeys(plain, NUMBER) | dict(zip(others, codings, strict=True))
-    earlier: dict[str, list[set[str]]] = {label: [] for label in coding}
+    earlier = {label: [set(term) for term in given if label in term] for label in coding}
     needs_baseline = not formula.intercept
     layout = []
     for term in formula.terms:

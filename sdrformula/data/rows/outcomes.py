@@ -1,4 +1,4 @@
-"""The few variables beside x: responses, weights, groups, clusters and the user's slice labels."""
+"""The few variables beside x: responses, weights, groups, clusters, slice labels and covariates."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,12 +9,13 @@ import pandas as pd
 
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.syntax import Call, Name, Node, deparse
+from sdrformula.data.formula.terms import offset_label
 from sdrformula.data.rows.request import ModelSpec
 from sdrformula.data.tables.column import Column, check_code, from_codes
 from sdrformula.data.tables.misread import check_labels, check_spelling
 from sdrformula.data.tables.survival import check_kinds, check_times, events
 from sdrformula.engine.source import Batch, Response
-from sdrformula.engine.types import Codes, Vector
+from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError
 
 
@@ -28,6 +29,12 @@ class Outcomes(NamedTuple):
     cluster: Mapping[str, Column] = {}
     status: Mapping[str, Column] = {}
     counts: Mapping[str, Column] = {}
+    covariates: Mapping[str, Column] = {}
+    offsets: Mapping[str, Column] = {}
+
+    def labelled(self) -> list[tuple[str, Matrix]]:
+        """Every variable's label and values."""
+        return [(label, column.values) for role in self for label, column in role.items()]
 
     def take(self, rows: Codes | None) -> "Outcomes":
         if rows is None:
@@ -38,7 +45,7 @@ class Outcomes(NamedTuple):
 def evaluate_outcomes(request: ModelSpec, evaluator: Evaluator) -> Outcomes:
     roles = request.roles
     responses, status = _censored(request, evaluator) or (_responses(request, evaluator), {})
-    if not any(roles):
+    if not (any(roles) or request.beside()):
         return Outcomes(responses, status=status)
     return Outcomes(
         responses,
@@ -48,7 +55,17 @@ def evaluate_outcomes(request: ModelSpec, evaluator: Evaluator) -> Outcomes:
         _vectors("cluster", roles.cluster, evaluator),
         status,
         _vectors("freq_weights", roles.freq_weights, evaluator),
+        {label: evaluator.variable(node) for label, node in request.covariates.variables.items()},
+        evaluate_offsets(request.offsets, evaluator),
     )
+
+
+def evaluate_offsets(nodes: Iterable[Node], evaluator: Evaluator) -> dict[str, Column]:
+    found = {offset_label(node): evaluator.variable(node) for node in nodes}
+    for label, column in found.items():
+        if column.values.ndim != 1 or (column.labelled and column.observed()):
+            raise DataError(f"{label} must be one number for each row.")
+    return found
 
 
 def _censored(
@@ -201,6 +218,14 @@ def interaction(variables: Iterable[Column]) -> Column:
             name = Counter(names).most_common(1)[0][0]
             raise DataError(f"Two groups would be called {name!r}. Take the ':' out of the levels.")
     return crossed
+
+
+def group_codes(variables: Iterable[Column], groups: Sequence[str]) -> Codes:
+    """The group of each new row, as a position among the fit's `groups`; −1 if missing."""
+    crossed = interaction(variables)
+    if (unknown := crossed.unknown(groups)) is not None:
+        raise DataError(f"The group {unknown!r} was not in the fit.")
+    return crossed.recode(groups, "factor").codes()
 
 
 def _observed(role: Mapping[str, Column]) -> tuple[str, ...]:

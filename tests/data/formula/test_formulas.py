@@ -181,7 +181,7 @@ def test_names_with_combining_marks_and_a_column_called_dot(df):
     data = df.rename(columns={"a": thai, "b": hebrew, "g": "."})
     dataset = from_formula(f"y ~ {thai} + log({hebrew}) + `.`", data, {})
     assert dataset.source.schema.columns == (thai, f"log({hebrew})", "`.`v", "`.`w")
-    assert from_formula("y ~ .", data, {}, group=".").source.schema[::2] == (
+    assert from_formula("y ~ .", data, {}, group=".").source.schema[:3:2] == (
         (thai, hebrew),
         tuple("uvw"),
     )

@@ -20,7 +20,6 @@ SCOPE = {"X": FRAME[["x1", "x2", "x3"]].to_numpy()}
 
 REFUSED = {
     "y ~ . - nosuch": "no column or variable 'nosuch'",
-    "y ~ x1 + x2 + offset(x3)": r"offset\(x3\)",
     "y ~ log(xz) + x1": r"Infinite values in log\(xz\) \(1 row\)",
 }
 WARNED = {"y ~ x1 + x2^2", "y ~ y + x1 + x2", "y ~ txt + x1"}
