@@ -74,10 +74,18 @@ def share_out(f: Callable[[S], T], items: Iterable[S]) -> list[T]:
             stop.set()
         return done
 
-    with ThreadPoolExecutor(cores() - 1) as pool:
+    with ThreadPoolExecutor(cores() - 1, initializer=_hold_blas) as pool:
         others = [pool.submit(copy_context().run, work) for _ in range(cores() - 1)]
         done = copy_context().run(work) + [pair for other in others for pair in other.result()]
     return [result for _, result in sorted(done, key=itemgetter(0))]
+
+
+def _hold_blas() -> None:
+    """MKL, and OpenBLAS on OpenMP, have a limit for each thread, which a new one does not inherit.
+
+    It needs no undoing: it ends with the thread, or is the process's and is 1 already.
+    """
+    _blas().limit(limits=1)
 
 
 def threads_for(n: int, p: int) -> AbstractContextManager[None]:
@@ -94,17 +102,23 @@ def own_threads() -> Iterator[None]:
     with ExitStack() as stack:
         count = _cores.get()
         if not count and _alone():
-            cpus = os.cpu_count() or 1  # for a BLAS that threadpoolctl cannot see, as Accelerate
-            count = min((lib.num_threads for lib in _blas().lib_controllers), default=cpus)
+            count = min([lib.num_threads for lib in _blas().lib_controllers] or _stated_limits())
             stack.enter_context(_blas().limit(limits=1))
         stack.callback(_cores.reset, _cores.set(count or 1))
         yield
 
 
+def _stated_limits() -> list[int]:
+    """For a BLAS that threadpoolctl cannot see, such as Apple's Accelerate."""
+    names = ("OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+    stated = (os.environ.get(name, "").partition(",")[0].strip() for name in names)
+    return [os.cpu_count() or 1, *(int(text) for text in stated if text.isdecimal() and int(text))]
+
+
 def _alone() -> bool:
     """Whether no other thread is at work, daemons aside.
 
-    BLAS's limit belongs to the whole process. If two threads each lower it and put it back, the
+    BLAS's limit may belong to the whole process. If two threads each lower it and put it back, the
     later one puts back the lowered value, for good.
     """
     frames, here = sys._current_frames(), threading.current_thread()

@@ -1,7 +1,7 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
-from threading import Barrier, Thread
+from threading import Barrier, Thread, local
 
 import numpy as np
 import pytest
@@ -94,6 +94,7 @@ def test_a_limit_set_in_another_thread_during_a_fit_does_not_stick(first_in):
 def test_an_idle_pool_does_not_cost_the_cores_and_an_unknown_blas_leaves_them_all(monkeypatch):
     monkeypatch.setattr(threads, "_blas", lambda: ThreadpoolController().select(prefix="none"))
     monkeypatch.setattr(os, "cpu_count", lambda: 7)
+    monkeypatch.setattr(os, "environ", {})
     with ThreadPoolExecutor(1) as pool:
         pool.submit(int).result()
         for _ in range(1000):  # until the worker is back at its queue
@@ -102,3 +103,49 @@ def test_an_idle_pool_does_not_cost_the_cores_and_an_unknown_blas_leaves_them_al
                     break
             time.sleep(0.005)
     assert count == 7
+
+
+@pytest.mark.parametrize(
+    ("stated", "count"),
+    [
+        ({"OMP_NUM_THREADS": "1"}, 1),
+        ({"OMP_NUM_THREADS": "3,2"}, 3),
+        ({"OMP_NUM_THREADS": "4", "VECLIB_MAXIMUM_THREADS": "2"}, 2),
+        ({"OMP_NUM_THREADS": "0", "VECLIB_MAXIMUM_THREADS": ""}, 7),
+    ],
+)
+def test_an_unknown_blas_takes_its_limit_from_the_environment(stated, count, monkeypatch):
+    monkeypatch.setattr(threads, "_blas", lambda: ThreadpoolController().select(prefix="none"))
+    monkeypatch.setattr(threads, "_alone", lambda: True)
+    monkeypatch.setattr(os, "cpu_count", lambda: 7)
+    monkeypatch.setattr(os, "environ", stated)
+    with own_threads():
+        assert threads.cores() == count
+
+
+class LimitForEachThread(local):
+    """As threadpoolctl presents MKL."""
+
+    user_api, prefix, filepath, num_threads = "blas", "libmkl_rt", "libmkl_rt.so", 8
+
+    def set_num_threads(self, count):
+        self.num_threads = count
+
+    def info(self, **options):
+        return {"user_api": "blas", "num_threads": self.num_threads}
+
+
+def test_workers_keep_to_a_limit_that_belongs_to_each_thread(monkeypatch):
+    controller, library = ThreadpoolController().select(prefix="none"), LimitForEachThread()
+    controller.lib_controllers = [library]
+    monkeypatch.setattr(threads, "_blas", lambda: controller)
+    monkeypatch.setattr(threads, "_alone", lambda: True)
+    together = Barrier(3, timeout=30)
+
+    def limit(_):
+        together.wait()
+        return [library.num_threads]
+
+    with controller.limit(limits=3):
+        assert sum_in_threads(limit, range(3)) == [1, 1, 1]
+        assert library.num_threads == 3
