@@ -1,5 +1,11 @@
 """What a user of R types first, and what to write here. These only word errors."""
 
+
+def _each(advice: dict[str, str]) -> dict[str, str]:
+    """A key may hold several names."""
+    return {name: instead for names, instead in advice.items() for name in names.split()}
+
+
 OPTIONS = {
     "na_action": 'missing="drop"',
     "na.action": 'missing="drop"',
@@ -10,6 +16,35 @@ OPTIONS = {
     "max_dim": "numdir=",
     "max.dim": "numdir=",
 }
+# The arguments of glm, coxph, svyglm, feols and statsmodels.
+OPTIONS |= _each(
+    {
+        "offset": 'offset(...) in the formula, with method="auto"',
+        "exposure": 'offset(log(...)) in the formula, with method="auto" and family="poisson"',
+        "link": 'family= with method="auto", which estimates the link',
+        "strata": "group=, for a baseline hazard in each stratum. A survey's strata are not used, "
+        "which is conservative",
+        "id ids groups": "cluster= for rows that may be dependent, or group= for strata",
+        "vcov cov_type cov_kwds se robust": "cluster= for dependent rows, and nothing for unequal "
+        "variances, which pvalue and the intervals allow for",
+        "ties": "nothing: tied times need no option",
+        "split fsplit": "subset= for a fit to each part, or group= for one reduction within them",
+        "fixef absorb fe": 'covariates="~ factor(firm)", with method="auto"',
+        "contrasts": "relevel() in the formula for another baseline, or ordered() for polynomial "
+        "contrasts",
+        "start init start_params etastart mustart control maxit": "nothing: the starts and the "
+        "stopping rule are chosen for you",
+        "design": "data=, with weights= for the sampling weights and cluster= for the first-stage "
+        "units",
+        "probs": 'weights="1 / probs"',
+        "fpc": "nothing: without the correction the errors are conservative",
+        "var_weights sample_weight pweights aweights weight": "weights=",
+        "fweights freq counts weights_type": "freq_weights= for counts, or weights= for sampling "
+        "weights",
+        "na_rm na.rm dropna": 'missing="drop"',
+        "x y model": "nothing: the result keeps its rows, as res.model",
+    }
+)
 
 METHODS = {f"p{name}": f'method="{name}" with group=' for name in ("sir", "save", "ire")}
 METHODS |= {

@@ -88,10 +88,13 @@ def check_saved_index(name: str, label: str, table: Table) -> None:
             )
 
 
-def check_labels(label: str, column: Column, n: int) -> None:
-    """Question a variable, not made by ``factor``, that is about to become a factor on `n` rows."""
+def check_labels(label: str, column: Column, n: int, many: bool = False) -> None:
+    """Question a variable, not made by ``factor``, that is about to become a factor on `n` rows.
+
+    It may have `many` levels if they are fixed effects.
+    """
     if column.kind == "text":
-        check_text(label, column.observed(), n)
+        check_text(label, column.observed(), n, many)
     elif isinstance(column.dtype, pd.CategoricalDtype) and (odd := value_label(column)):
         seen = column.observed()
         if 2 * sum(bool(_PLAIN_NUMBER.fullmatch(level)) for level in seen) > len(seen):
@@ -133,7 +136,7 @@ def _question(
     warn(f"{message}It is used as a factor, as in R; factor({label}) does so without warning.")
 
 
-def check_text(label: str, levels: Sequence[str], n: int) -> None:
+def check_text(label: str, levels: Sequence[str], n: int, many: bool = False) -> None:
     """Question text that is about to become a factor with these `levels` on `n` rows."""
     count = len(levels)
     sample = levels[:: max(count // 500, 1)]
@@ -151,7 +154,7 @@ def check_text(label: str, levels: Sequence[str], n: int) -> None:
                 "pandas.to_numeric, or read it with the right decimal=, thousands= and na_values=. "
             )
         return _question(label, message, count, n)
-    if count > min(MAX_TEXT_LEVELS, max(n / 2, 10)) or count == n > 3:
+    if (count > min(MAX_TEXT_LEVELS, max(n / 2, 10)) and not many) or count == n > 3:
         raise DataError(
             f"{label} is text with {count:,} distinct values in {n:,} rows, such as {levels[0]!r}. "
             f"If it identifies rows, leave it out: '. - {label}'. "
