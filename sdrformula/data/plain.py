@@ -32,6 +32,8 @@ _LABEL_TYPE = re.compile(r"(u?int|float|U?Int|Float)\d+|bool|boolean|string|obje
 def write(value: Any) -> Any:
     """Any value that a formula remembers. Each that JSON lacks is a dict with one key, its type."""
     match value:
+        case int() if abs(value) > 2**53:  # many JSON tools would round it
+            return {"integer": str(value)}
         case None | bool() | int() | str():
             return value
         case float() if np.isfinite(value) and not isinstance(value, np.floating):
@@ -57,9 +59,9 @@ def write(value: Any) -> Any:
             return {"categorical": [value.codes.tolist(), write(value.dtype)]}
         case pd.DatetimeIndex():
             zone = value.tz and _zone(value.tz)
-            return {"times": [value.to_numpy("M8[us]").astype(np.int64).tolist(), zone]}
+            return {"times": [_write_ticks(value, "M8"), zone]}
         case pd.TimedeltaIndex():
-            return {"durations": value.to_numpy("m8[us]").astype(np.int64).tolist()}
+            return {"durations": _write_ticks(value, "m8")}
         case pd.IntervalIndex():
             return {"intervals": [write(value.left), write(value.right), value.closed]}
         case pd.Index():
@@ -74,6 +76,8 @@ def read(plain: Any) -> Any:
     match plain:
         case list():
             return tuple(map(read, plain))
+        case {"integer": str(digits)}:
+            return int(digits)
         case {"array": [shape, items]}:
             return np.array(list(map(_read_number, items))).reshape(shape)
         case {"column": fields}:
@@ -88,11 +92,11 @@ def read(plain: Any) -> Any:
             return pd.CategoricalDtype(read(categories), ordered)
         case {"categorical": [codes, dtype]}:
             return pd.Index(pd.Categorical.from_codes(codes, dtype=read(dtype)))
-        case {"times": [microseconds, zone]}:
-            times = pd.DatetimeIndex(np.array(microseconds, "M8[us]"))
+        case {"times": [ticks, zone]}:
+            times = pd.DatetimeIndex(_read_ticks(ticks, "M8"))
             return times if zone is None else times.tz_localize("UTC").tz_convert(_read_zone(zone))
-        case {"durations": microseconds}:
-            return pd.TimedeltaIndex(np.array(microseconds, "m8[us]"))
+        case {"durations": ticks}:
+            return pd.TimedeltaIndex(_read_ticks(ticks, "m8"))
         case {"intervals": [left, right, closed]}:
             return pd.IntervalIndex.from_arrays(read(left), read(right), closed)
         case {"index": [items, dtype]} if dtype is None or _LABEL_TYPE.fullmatch(dtype):
@@ -129,6 +133,18 @@ def _read_column(plain: Mapping[str, Any]) -> Column:
     if not isinstance(dtype := read(plain["dtype"]), np.dtype | ExtensionDtype | None):
         raise TypeError("a column's dtype is expected")
     return Column(np.asarray(values), kind, levels, names, dates, dtype)
+
+
+def _write_ticks(times: pd.DatetimeIndex | pd.TimedeltaIndex, kind: str) -> Any:
+    """Microseconds, unless they are too coarse."""
+    unit = "us" if (times.as_unit("us") == times).all() else "ns"
+    ticks = write(times.to_numpy(f"{kind}[{unit}]").astype(np.int64).tolist())
+    return ticks if unit == "us" else {"nanoseconds": ticks}
+
+
+def _read_ticks(plain: Any, kind: str) -> Any:
+    unit, ticks = ("ns", plain["nanoseconds"]) if isinstance(plain, dict) else ("us", plain)
+    return np.array(read(ticks), np.int64).astype(f"{kind}[{unit}]")
 
 
 def _zone(zone: Any) -> str | float:

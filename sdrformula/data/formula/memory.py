@@ -121,7 +121,9 @@ def conform(column: Column, known: Column, name: str) -> Column:
                 f"{name!r} had {f'the time zone {known.zone}' if known.zone else 'no time zone'} "
                 "in the fit. Make the new times alike, with .dt.tz_localize()."
             )
-        return known._replace(values=values, dtype=column.dtype if column.narrow else known.dtype)
+        # pytz and zoneinfo read one zone's clock differently after 2037. The user's reading holds.
+        own = column.narrow or (column.zone and str(column.zone) == str(known.zone))
+        return known._replace(values=values, dtype=column.dtype if own else known.dtype)
     column = column.as_factor(known.levels)
     if known.kind == "text":
         return column._replace(kind="text", dtype=None)
