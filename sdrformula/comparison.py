@@ -15,7 +15,7 @@ from sdrformula.inference.crossval import cross_validated_error, leading
 from sdrformula.inference.references import reference_errors
 from sdrformula.inference.scores import agreement
 from sdrformula.inference.selection import suggest_dimension
-from sdrformula.specification import ROW_OPTIONS
+from sdrformula.specification import ROW_OPTIONS, is_binomial
 
 DEFAULT_METHODS = ("sir", "save", "directional", "phdy")
 
@@ -85,7 +85,8 @@ def compare(
         shared.setdefault("numdir", max(d, 4))
     seed = None if rng is None else int(generator(rng).integers(2**63))
     estimators = _estimators(DEFAULT_METHODS if methods is None else methods, options)
-    base = SDR.from_formula(formula, data, next(iter(estimators.values())), **shared)
+    # One reading of the response serves all: as trials, if any method is told that it is that.
+    base = SDR.from_formula(formula, data, max(estimators.values(), key=is_binomial), **shared)
     if folds is not None and not isinstance(base.data.source, MemorySource):
         raise UnsupportedError("Cross-validation needs all rows in memory. Pass folds=None.")
     models = _supported(base, estimators, every=methods is not None)
@@ -127,6 +128,8 @@ def _supported(base: SDR, estimators: dict[str, Method], every: bool) -> dict[st
     models: dict[str, SDR] = {}
     for label, method in estimators.items():
         model = base.update(method=method)
+        if base.data.model.starts is not None:
+            model.data = base.data
         try:
             check_support(method, model.data.source)
         except UnsupportedError:

@@ -24,6 +24,11 @@ NUMDIR = 4
 ROW_OPTIONS = ("covariates", "group", "weights", "freq_weights", "subset", "cluster", "missing")
 
 
+def is_binomial(method: Method) -> bool:
+    """Whether `method` reads ``cbind(successes, failures)`` and shares as ``glm`` does."""
+    return getattr(method, "family", None) == "binomial"
+
+
 class Specification(Stamped):
     """The rows, the estimator and `numdir`. It never changes."""
 
@@ -49,7 +54,7 @@ class Specification(Stamped):
         self.numdir = options.pop("numdir", NUMDIR)
         check_count("numdir", self.numdir, 1)
         self.method = resolve(method, options)
-        return rows
+        return rows | {"binomial": is_binomial(self.method)}
 
     def _take(self, data: Dataset) -> None:
         """Take the rows, and match the estimator to them."""
@@ -119,7 +124,8 @@ class Specification(Stamped):
         options = {"numdir": self.numdir, "context": self._context} | inherited | changes
         model = type(self).__new__(type(self))
         rows |= model._configure(method, {k: v for k, v in options.items() if v is not None})
-        if formula is None and not rows and "context" not in changes:
+        same = formula is None and rows.keys() == {"binomial"} and "context" not in changes
+        if same and not self.data.read_otherwise(rows["binomial"]):
             model._take(self.data)
         else:
             scope, renewed = caller_scope(model._context), changes.get("context") or ()

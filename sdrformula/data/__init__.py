@@ -16,6 +16,7 @@ from sdrformula.data.dataset import (
 from sdrformula.data.encoding import Encoding
 from sdrformula.data.rows.model_matrix import Term
 from sdrformula.data.rows.request import Names
+from sdrformula.data.rows.variables import Variable
 from sdrformula.data.tables.arrays import default_names
 from sdrformula.data.tables.column import Column, all_finite
 from sdrformula.data.tables.convert import as_column
@@ -30,6 +31,7 @@ __all__ = [
     "Names",
     "Surv",
     "Term",
+    "Variable",
     "all_finite",
     "as_column",
     "as_response",

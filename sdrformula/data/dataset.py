@@ -27,6 +27,8 @@ from sdrformula.data.rows.model import ModelRecord, TableSource, table_source
 from sdrformula.data.rows.model_matrix import Term
 from sdrformula.data.rows.options import read_options
 from sdrformula.data.rows.request import ModelSpec, Names, check_missing
+from sdrformula.data.rows.trials import are_counts
+from sdrformula.data.rows.variables import Variable, Variables
 from sdrformula.data.tables.arrays import default_names, join_arrays
 from sdrformula.data.tables.column import all_finite, level_values
 from sdrformula.data.tables.table import Table, as_table
@@ -118,16 +120,58 @@ class Dataset:
 
     @property
     def rows(self) -> Codes:
-        """Positions in the input of the rows used."""
+        """The position in the input of each row of `source`."""
         self.source.rows("Listing the rows used")
         model = self.model
         return np.arange(model.n_input) if model.rows is None else model.rows.copy()
 
     @cached_property
     def index(self) -> "pd.Index[Any]":
-        """Index labels of the rows used."""
+        """The index label of each row of `source`."""
         self.source.rows("The index of the rows used")
         return self.model.index()
+
+    def fitted_rows(self) -> tuple[Batch, "pd.Index[Any]"]:
+        """One row for each input row in use, and their index.
+
+        These are the rows of `source`, unless that has a binomial response's successes and
+        failures in rows of their own. Then y is the share of successes.
+        """
+        self.source.rows("Listing the fitted rows")
+        assert isinstance(self._modelled, TableSource)
+        return self._modelled.as_given()
+
+    @property
+    def two_counts(self) -> bool:
+        """Whether there are two responses that ``glm`` would take for successes and failures."""
+        kinds = [response.kind for response in self.schema.responses]
+        return kinds == ["numeric"] * 2 and are_counts(self.source.outcomes().y)
+
+    def read_otherwise(self, binomial: bool) -> bool:
+        """Whether the rows may change if the family is, or is not, the `binomial`."""
+        matters = self.schema.weighted or len(self.schema.responses) == 2
+        return matters and binomial != self.model.request.binomial
+
+    @cached_property
+    def _variables(self) -> Variables:
+        return Variables(self.model)
+
+    def variables(self) -> tuple[Variable, ...]:
+        """The user's own variables behind the predictors, covariates, offsets and group."""
+        self.source.rows("Listing the variables")
+        return tuple(self._variables.listed.values())
+
+    def term_inputs(self, term: Term) -> frozenset[str]:
+        """The names of the `variables` that a term is computed from."""
+        nodes = self.model.design.formula.variables
+        return frozenset(self._variables.inputs(*(nodes[label] for label in term.variables)))
+
+    def altered(self, changes: Mapping[str, Any]) -> Batch:
+        """The rows of `source` with some `variables` set to one value, or to one for each row.
+
+        They are encoded as new rows are: knots, centres and levels stay those of the fit.
+        """
+        return self._variables.altered(self.source.rows("Changing a variable"), changes)
 
     def spread(self, values: Vector, name: str) -> "pd.Series[float]":
         """Values for the rows used, laid out over every input row, with 0 for those left out."""
@@ -200,13 +244,14 @@ class Dataset:
 
         The names `renewed` are looked up in `scope` again, like those that the update mentions.
         """
-        valid = ("data", "missing", *Names._fields)
+        valid = ("data", "missing", "binomial", *Names._fields)
         for option in changes.keys() - valid:
             raise SDRError(f"update() has no option {option!r}.{suggestion(option, valid)}")
         old, memory, new_data = self.model.request, self.model.memory, "data" in changes
         data, header = open_data(changes.pop("data") if new_data else self._modelled.data)
         check_missing(missing := changes.pop("missing", old.missing))
-        request, arrays = read_options(old._replace(missing=missing), changes, header)
+        request = old._replace(missing=missing, binomial=changes.pop("binomial", old.binomial))
+        request, arrays = read_options(request, changes, header)
         request = request.revised(formula, old, header.names if new_data else None)
         mentioned = set(names_in(*request.expressions(), *request.formula.removed))
         for name in mentioned & header.not_saved:
@@ -269,6 +314,7 @@ def from_formula(
     scope: Mapping[str, Any],
     *,
     missing: str = "raise",
+    binomial: bool = False,
     **options: Any,
 ) -> Dataset:
     """Evaluate an R formula on `data`, looking in `scope` for names that are not columns.
@@ -282,7 +328,8 @@ def from_formula(
     check_missing(missing)
     sides(formula)  # a faulty formula is reported ahead of faulty data
     data, header = open_data(data)
-    request, arrays = read_options(ModelSpec(text=tidy(formula), missing=missing), options, header)
+    request = ModelSpec(text=tidy(formula), missing=missing, binomial=binomial)
+    request, arrays = read_options(request, options, header)
     request = request._replace(formula=expand(formula, header.names, request.reserved()))
     return evaluate(request, data, Memory(arrays), scope)
 
@@ -293,6 +340,7 @@ def from_arrays(
     context: Mapping[str, Any] | None = None,
     *,
     missing: str = "raise",
+    binomial: bool = False,
     **options: Any,
 ) -> Dataset:
     """Take the response and predictors as arrays, lists, series or frames, matched by position.
@@ -309,7 +357,8 @@ def from_arrays(
             return Dataset(MemorySource(Batch(x, y[:, None]), _array_schema(x.shape[1])))
         del x
     table, responses, columns = join_arrays(endog, exog)
-    request, arrays = read_options(ModelSpec(missing=missing, exog=columns), options, table)
+    request = ModelSpec(missing=missing, exog=columns, binomial=binomial)
+    request, arrays = read_options(request, options, table)
     reserved = request.reserved()
     formula = additive(_cbind(responses), tuple(name for name in columns if name not in reserved))
     request = request._replace(formula=formula)

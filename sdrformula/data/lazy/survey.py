@@ -164,8 +164,9 @@ def survey(
     gaps.check(request.missing, n)
 
     _check_sample(request, memory, [part.sample for part in used])
-    design = learn_design(request, header.numeric, join_each([p.distinct for p in used]), n)
     outcomes = Outcomes._make(map(join_each, zip(*(part.outcomes for part in used), strict=True)))
+    distinct = join_each([part.distinct for part in used])
+    design = learn_design(request, header.numeric, distinct, outcomes.nobs(n))
     levels, batch = learn_outcomes(outcomes, n, max(part.highest_status for part in parts))
     checksums = tuple(checksum(batch.take(span)) for span in spans(part.n for part in parts))
 

@@ -88,12 +88,12 @@ def blanked(batch: Batch, incomplete: Mask) -> Batch:
     return batch.replace(**fields)
 
 
-def learn_covariates(request: ModelSpec, values: Mapping[str, Column], n: int) -> Covariates:
-    """The covariates of a fit in whose `n` rows their variables take these `values`."""
-    formula = request.covariates
-    if absorbed := _absorbed(formula, values, n):
+def learn_covariates(request: ModelSpec, outcomes: Outcomes, n: int) -> Covariates:
+    """The covariates of a fit whose `n` rows have these `outcomes`."""
+    formula, values, nobs = request.covariates, outcomes.covariates, outcomes.nobs(n)
+    if absorbed := _absorbed(formula, values, nobs):
         formula = formula.keep(term for term in formula.terms if term != (absorbed.label,))
-    codings = tuple(_coding(label, values[label], n) for label in formula.variables)
+    codings = tuple(_coding(label, values[label], nobs) for label in formula.variables)
     backticks = request.text is not None
     design = lay_out(formula, frozenset(), codings, backticks, request.formula.terms)
     remedy = "Only one factor is absorbed, and none in an interaction: merge the others' levels."

@@ -15,6 +15,7 @@ from sdrformula.data.rows.model_frame import NO_GAPS, Gaps, model_frame, split_p
 from sdrformula.data.rows.model_matrix import Design, learn_design
 from sdrformula.data.rows.outcomes import OutcomeLevels, learn_outcomes
 from sdrformula.data.rows.request import ModelSpec
+from sdrformula.data.rows.trials import split_trials
 from sdrformula.data.tables.column import level_values
 from sdrformula.data.tables.convert import as_column, library, to_pandas
 from sdrformula.data.tables.table import Table
@@ -33,6 +34,8 @@ class ModelRecord:
         The data; for partitioned data, their columns with no rows.
     rows
         The positions in `table` of the rows in use; None for all.
+    starts
+        If rows were split into successes and failures, where in `rows` each of them starts.
     """
 
     request: ModelSpec
@@ -44,6 +47,7 @@ class ModelRecord:
     gaps: Gaps
     n_input: int
     covariates: Covariates = NO_COVARIATES
+    starts: Codes | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         nodes = self.request.expressions()
@@ -113,15 +117,19 @@ def table_source(
     if table.n == 0:
         NO_GAPS.check(request.missing, 0)
     frame = model_frame(request, table.numeric, evaluator)
+    frame.gaps.check(request.missing, frame.n)
+    starts = None
+    if request.binomial:
+        frame, starts = split_trials(frame, request.formula.response_label)
     predictors, outcomes, rows, gaps, status = frame
-    gaps.check(request.missing, frame.n)
+    nobs = outcomes.nobs(frame.n)
     used = {k: v.take(rows) if v.labelled else v for k, v in predictors.values.items()}
-    design = learn_design(request, table.numeric, used, frame.n)
+    design = learn_design(request, table.numeric, used, nobs)
     _check_growth(design, frame.n)
     levels, batch = learn_outcomes(outcomes, frame.n, status)
     covariates = NO_COVARIATES
     if outcomes.covariates or outcomes.offsets:
-        covariates = learn_covariates(request, outcomes.covariates, frame.n)
+        covariates = learn_covariates(request, outcomes, frame.n)
         batch = covariates.add_to(batch, outcomes)
         if batch.covariates is not None:
             covariates.design.check_products(batch.covariates, slice(None))
@@ -129,7 +137,7 @@ def table_source(
     if table.shared:
         table = _detached(table, predictors.plain, design, x if rows is None else None)
     model = ModelRecord(
-        request, table, memory, design, levels, rows, gaps, predictors.n, covariates
+        request, table, memory, design, levels, rows, gaps, predictors.n, covariates, starts
     )
     return TableSource(batch.with_x(x), model.schema(batch), model)
 
@@ -167,7 +175,19 @@ class TableSource(MemorySource):
         return TableSource(batch, model.schema(batch), model)
 
     def map_rows(self, f: Callable[[Matrix], Matrix], columns: Sequence[str]) -> pd.DataFrame:
-        return pd.DataFrame(f(self.batch.x), self.model.index(), list(columns), copy=False)
+        batch, index = self.as_given()
+        return pd.DataFrame(f(batch.x), index, list(columns), copy=False)
+
+    def as_given(self) -> tuple[Batch, "pd.Index[Any]"]:
+        """The rows and their index, with successes and failures joined again: y is their share."""
+        batch, index, starts = self.batch, self.model.index(), self.model.starts
+        if starts is None:
+            return batch, index
+        assert batch.counts is not None
+        summed = (batch.counts * batch.y[:, 0], batch.counts, batch.case_weights())
+        successes, counts, weights = (np.add.reduceat(values, starts) for values in summed)
+        share = (successes / counts)[:, None]
+        return batch.take(starts).replace(y=share, counts=counts, weights=weights), index[starts]
 
 
 def _restore(model: ModelRecord, outcomes: Batch, schema: Schema) -> TableSource:

@@ -32,6 +32,10 @@ class Outcomes(NamedTuple):
     covariates: Mapping[str, Column] = {}
     offsets: Mapping[str, Column] = {}
 
+    def nobs(self, n: int) -> int:
+        """The observations that these `n` rows stand for."""
+        return next((round(column.values.sum()) for column in self.counts.values()), n)
+
     def labelled(self) -> list[tuple[str, Matrix]]:
         """Every variable's label and values."""
         return [(label, column.values) for role in self for label, column in role.items()]
@@ -164,7 +168,7 @@ def learn_outcomes(
     responses = []
     for label, column in outcomes.responses.items():
         classes = None if column.kind == "number" else column.as_factor().observed()
-        check_labels(label, column, n)
+        check_labels(label, column, outcomes.nobs(n))
         responses.append(Response(label, classes, column.kind == "ordered", bool(outcomes.status)))
     for label, column in outcomes.group.items():
         if column.kind == "text":

@@ -50,6 +50,7 @@ class ModelSpec(NamedTuple):
     missing: str = "raise"
     exog: tuple[str, ...] = ()  # for arrays, the names given to the columns
     covariates: Formula = NO_TERMS
+    binomial: bool = False  # whether the response is read as ``glm`` reads it for that family
 
     @property
     def offsets(self) -> tuple[Node, ...]:

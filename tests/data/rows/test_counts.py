@@ -3,10 +3,11 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from sdrformula import SDR, DataError
+from sdrformula import SDR, SIR, DataError
 from sdrformula.data import Encoding
 from tests.data.helpers import columns, make, rows
 from tests.data.lazy.helpers import assert_same, gather, in_dask
@@ -61,3 +62,51 @@ def test_factor_terms_know_their_margins(df):
     assert dataset.schema.factors == (((2, 3), ()), ((4, 5), (1, 2, 3)))
     assert dataset.keep([1, 3]).schema.factors == (((1, 2), (0,)),)
     assert Encoding.from_dict(dataset.encoding.to_dict()).schema == dataset.schema
+
+
+class Binomial(SIR):
+    """An estimator that has the option, so that only the reading of the rows is tested."""
+
+    family: str | None = "binomial"
+
+
+class TestTrials:
+    @pytest.fixture
+    def table(self):
+        data = {"x": [1, 2, 3, 4, 5], "s": [0, 2, 0, 5, 4], "f": [3, 1, 0, 2, 0]}
+        return pd.DataFrame(data, list("abcde"))
+
+    @pytest.mark.parametrize(
+        ("formula", "weights"), [("cbind(s, f) ~ x", None), ("s / pmax(s + f, 1) ~ x", "s + f")]
+    )
+    def test_successes_and_failures_are_rows_with_counts(self, table, formula, weights):
+        dataset = SDR.from_formula(formula, table, Binomial, weights=weights).data
+        for batch in (rows(dataset), rows(pickle.loads(pickle.dumps(dataset)))):
+            found = np.column_stack([batch.x, batch.y, batch.counts, batch.weights]).T.tolist()
+            assert found == [[1, 2, 2, 4, 4, 5], [0, 1, 0, 1, 0, 1], *[[3, 2, 1, 5, 2, 4]] * 2]
+        given, index = dataset.fitted_rows()
+        assert (list(index), dataset.n_zero_weight) == (list("abde"), 1)
+        assert given.y[:, 0] == pytest.approx([0, 2 / 3, 5 / 7, 1])
+        assert dataset.map_rows(lambda x: x, ["x"]).x.to_dict() == table.x.drop("c").to_dict()
+
+    def test_both_kinds_of_weight_multiply_them(self, table):
+        model = SDR(table[["s", "f"]], table.x, Binomial, freq_weights=[2] * 5, weights=table.x / 2)
+        assert model.freq_weights.tolist() == [6, 4, 2, 10, 4, 8]
+        assert_array_equal(model.weights, model.exog[:, 0] / 2)
+
+    @pytest.mark.parametrize("response", ["x / 7", "as.numeric(x > 2)"])
+    def test_other_weights_stay_case_weights(self, table, response):
+        model = SDR.from_formula(f"{response} ~ x", table, Binomial, weights="s + f + 1")
+        assert (model.freq_weights, len(model.exog)) == (None, 5)
+
+    def test_a_change_of_family_reads_the_rows_again(self, table):
+        plain = SDR.from_formula("cbind(s, f) ~ x", table, Binomial(family=None))
+        binomial = plain.update(family="binomial")
+        assert (plain.data.two_counts, binomial.data.two_counts) == (True, False)
+        assert binomial.update(subset="x > 1").freq_weights.tolist() == [2, 1, 5, 2, 4]
+        assert binomial.update(method="sir").endog.shape == plain.endog.shape == (5, 2)
+
+    @pytest.mark.parametrize("response", ["cbind(s, f - s)", "cbind(s / 2, f)"])
+    def test_what_are_no_counts_is_refused(self, table, response):
+        with pytest.raises(DataError, match="whole numbers and not negative"):
+            SDR.from_formula(f"{response} ~ x", table, Binomial)
