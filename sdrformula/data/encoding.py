@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from sdrformula.data import plain
+from sdrformula.data.formula.disclosure import disclosure
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.memory import Memory, row_inputs
 from sdrformula.data.formula.rowwise import check_rowwise
@@ -53,6 +54,8 @@ class Encoding:
         The columns of the fitted data, by which a labelled row is told from a column.
     stacked
         The names of covariates that came as an array. A new array has them after those of `exog`.
+    private
+        Why it cannot be saved, if its memory has a column's values.
     """
 
     design: Design
@@ -64,6 +67,7 @@ class Encoding:
     known: tuple[str, ...] = ()
     covariates: Covariates = NO_COVARIATES
     stacked: tuple[str, ...] = ()
+    private: str = ""
 
     @classmethod
     def of(cls, model: ModelRecord, schema: Schema) -> Self:
@@ -86,10 +90,13 @@ class Encoding:
         except UnsupportedError as error:
             group = str(error)
         classes = response_classes(model, schema)
+        private = disclosure(nodes, memory, model.table, model.n_input)
         memory, exog, known = memory.for_new_rows(nodes), request.exog, model.table.names
         stacked = tuple(name for name in request.arrays() if exog and name not in exog)
-        covariates = model.covariates
-        return cls(model.design, memory, schema, classes, group, exog, known, covariates, stacked)
+        design, covariates = model.design, model.covariates
+        return cls(
+            design, memory, schema, classes, group, exog, known, covariates, stacked, private
+        )
 
     @property
     def absorbed_label(self) -> str | None:
@@ -98,6 +105,8 @@ class Encoding:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values that ``json.dumps`` accepts. Python functions are named, not saved."""
+        if self.private:
+            raise UnsupportedError(f"A saved file never holds the data, but {self.private}.")
         group, schema = self.group, self.schema
         beside = {"covariates": _write_covariates(self.covariates, self.stacked)}
         return {

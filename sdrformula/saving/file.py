@@ -156,9 +156,9 @@ def _content(text: bytes, path: FilePath) -> dict[str, Any]:
 def _is_whole(content: dict[str, Any], sha256: object) -> bool:
     """Format 1 took its checksum of the numbers as Python spells them."""
     try:
-        return sha256 == checksum(content) or sha256 in map(
-            _digest, (content, _as_in_format_1(content))
-        )
+        if sha256 == checksum(content):
+            return True
+        return sha256 in (_digest(content), _digest(_as_in_format_1(content)))
     except (ValueError, OverflowError, RecursionError):  # NaN, which strict JSON does not have
         return False
 

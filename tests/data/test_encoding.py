@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from sdrformula.data import Encoding, from_arrays, from_formula
 from sdrformula.errors import DataError, FormulaError, SDRError
 from tests.data.formula import test_live_r
-from tests.data.helpers import SCOPE, STATEFUL, make, x_of
+from tests.data.helpers import SCOPE, STATEFUL, make
 
 
 def through_json(dataset, context=None):
@@ -39,8 +39,6 @@ def test_no_training_value_is_kept():
     dataset = from_formula(formula, df, {"outside": outside}, weights=df.b**2, cluster=df.index)
     assert len(json.dumps(dataset.encoding.to_dict())) < 2000
     assert len(pickle.dumps(dataset.encoding)) < 4000
-    loaded = through_json(scores := make(df, "y ~ normal_scores(b)"))
-    assert_array_equal(loaded.encode(df)[0], x_of(scores))
 
 
 @pytest.mark.parametrize(

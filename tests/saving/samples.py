@@ -4,7 +4,6 @@ The files in format1/ are a promise to users. Never rewrite one: make the reader
 """
 
 import json
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ FOLDER = Path(__file__).with_name("format1")
 CONTEXT = {"twice": lambda x: 2 * x}
 STATEFUL = (
     "y ~ poly(a, 2) + scale(b):g + bs(c, 4) + ns(e, 2) + cut(f, 3) + yeo_johnson(w) + factor(k)"
-    " + grade + I(a * b - mean(a)) + normal_scores(site) + twice(f) + np.tanh(b) + day"
+    " + grade + I(a * b - mean(a)) + normal_scores(site %% 7) + twice(f) + np.tanh(b) + day"
 )
 FITS = {
     "numeric": ("y ~ a + b + c", {"method": "mave"}),
@@ -75,7 +74,6 @@ def answers(name, res, new):
 
 def main():
     FOLDER.mkdir(exist_ok=True)
-    warnings.filterwarnings("ignore", "normal_scores")
     data = table()
     rows = data.sort_values("f")[20::50].assign(a=[0.1, -1, np.nan, 0.7, 1.5])
     stored = json.loads(rows.astype({"day": str}).reset_index(drop=True).to_json(orient="records"))

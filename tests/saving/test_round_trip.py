@@ -51,7 +51,6 @@ def assert_round_trip(res, path, name="", new=NEW):
     return model
 
 
-@pytest.mark.filterwarnings("ignore:normal_scores")
 @pytest.mark.parametrize("name", FITS)
 def test_every_kind_of_response(name, path):
     new = NEW[list("abc")].to_numpy() if name == "arrays" else NEW

@@ -15,6 +15,11 @@ from sdrformula.data.tables.table import Table
 from sdrformula.engine.types import Matrix
 from sdrformula.errors import DataError
 
+FEW_LEVELS = 10  # so few that they cannot be the names of rows
+# These read a factor's labels, and not its order or its unused levels.
+_BY_LABEL = {"==", "!=", "%in%", "is.na", "factor", "droplevels", "as.character", "nchar"}
+_BY_LABEL |= {"tolower", "toupper", "trimws", "substr", "paste", "paste0"}
+
 
 @dataclass
 class Memory:
@@ -74,15 +79,26 @@ class Memory:
         return replace(self, variables=self.variables | trimmed)
 
     def for_new_rows(self, nodes: Sequence[Node]) -> "Memory":
-        """Only what replaying `nodes` reads, which has nothing with a value for each row."""
+        """Only what replaying `nodes` reads, which has nothing with a value for each row.
+
+        A factor of many levels is taken for text where that will do, so they need not be saved.
+        """
         parts = dict.fromkeys(walk(*nodes, closed=self.constants))
         calls = [part for part in parts if isinstance(part, Call) and part not in self.constants]
+        inputs = {
+            name: self.inputs[name] for name in row_inputs(nodes, self) if name in self.inputs
+        }
+        by_code = (c for c in calls if c.function not in _BY_LABEL or c.function in self.functions)
+        coded = {*nodes, *(arg for call in by_code for arg in call.args)}
+        for name, own in inputs.items():
+            if own.kind == "factor" and len(own.levels) > FEW_LEVELS and Name(name) not in coded:
+                inputs[name] = own._replace(kind="text", dtype=None)
         return Memory(
             {},
             {c.function: self.functions[c.function] for c in calls if c.function in self.functions},
             {part: self.constants[part] for part in parts if part in self.constants},
             {call: self.states[call] for call in calls if call in self.states},
-            {name: self.inputs[name] for name in row_inputs(nodes, self) if name in self.inputs},
+            inputs,
         )
 
     def __getstate__(self) -> dict[str, Any]:
