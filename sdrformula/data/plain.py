@@ -221,9 +221,9 @@ def read_design(plain: Mapping[str, Any], width: int) -> Design:
 
 
 def write_response(response: Response, labels: "pd.Index[Any] | None") -> dict[str, Any]:
-    named = {"name": response.name, "kind": response.kind}
+    named: dict[str, Any] = {"name": response.name, "kind": response.kind}
     if response.levels is None:
-        return named
+        return named | ({"durations": True} if response.durations else {})
     classes = {"levels": list(response.levels), "ordered": response.ordered}
     return named | classes | {"labels": write(labels)}
 
@@ -232,7 +232,8 @@ def read_response(plain: Mapping[str, Any]) -> tuple[Response, "pd.Index[Any] | 
     """The response, and the user's own label for each class."""
     name, kind = texts([plain["name"], plain["kind"]])
     if kind in ("numeric", "censored"):
-        return Response(name, censored=kind == "censored"), None
+        durations = flag(plain.get("durations", False))
+        return Response(name, censored=kind == "censored", durations=durations), None
     levels, labels = texts(plain["levels"]), read(plain["labels"])
     if kind != "classes" or not isinstance(labels, pd.Index) or len(labels) != len(levels):
         raise ValueError("a response does not have a label for each class")

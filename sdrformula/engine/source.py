@@ -20,13 +20,15 @@ T = TypeVar("T")
 class Response:
     """One response column. A class response has `levels`, and its values are their codes.
 
-    A `censored` response holds times, and the batch's `event` says which of them were seen.
+    A `censored` response holds times, and the batch's `event` says which of them were seen. If
+    they came as `durations`, they are in days.
     """
 
     name: str
     levels: tuple[str, ...] | None = None
     ordered: bool = False
     censored: bool = False
+    durations: bool = False
 
     @property
     def kind(self) -> Literal["numeric", "classes", "censored"]:

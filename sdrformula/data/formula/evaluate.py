@@ -26,7 +26,7 @@ from sdrformula.data.formula.memory import Memory, conform
 from sdrformula.data.formula.syntax import CHAIN, DOT, EMPTY, Call, Constant, Name, Node, deparse
 from sdrformula.data.formula.terms import SURV
 from sdrformula.data.tables.column import Column
-from sdrformula.data.tables.convert import as_column, stored, to_pandas
+from sdrformula.data.tables.convert import DURATION, as_column, stored, to_pandas
 from sdrformula.data.tables.misread import absent_column
 from sdrformula.data.tables.survival import Surv
 from sdrformula.data.tables.table import Table, check_aligned, copied, reordered
@@ -111,6 +111,19 @@ class Evaluator:
             return None
         self.align(node.name, found.index)
         return found
+
+    def time(self, node: Node) -> Column:
+        """The time in ``Surv()``, marked as a duration if it is one, or lies between two dates."""
+        column = self.variable(node)
+        return column._replace(dtype=DURATION) if self.is_duration(node) else column
+
+    def is_duration(self, node: Node) -> bool:
+        match node:
+            case Call("-", (end, start)) if self.column(end).dates:
+                return self.column(start).dates
+            case Call("(" | "I" | "+" | "-" | "pmin" | "pmax", args):
+                return any(map(self.is_duration, args))
+        return self.column(node).durations
 
     def raw(self, name: str) -> Any:
         """A column, or else a variable of the caller's, in the user's own type; None if neither."""

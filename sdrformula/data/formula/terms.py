@@ -20,6 +20,7 @@ from sdrformula.data.formula.syntax import (
     quote,
     walk,
 )
+from sdrformula.data.tables.survival import RIGHT_ONLY, is_right
 from sdrformula.errors import FormulaError, TooLargeError
 
 Labels: TypeAlias = tuple[str, ...]  # a term, as the labels of its variables
@@ -119,11 +120,8 @@ def _time_and_status(call: Call) -> tuple[Node, Node]:
     if len(given) < len(pairs) or given.keys() - {"time", "time2", "event", "type"}:
         raise FormulaError(f"{deparse(call)} has an argument that is not supported. {usage}")
     kind = given.pop("type", Constant("", "right"))
-    if len(given) > 2 or not (isinstance(kind, Constant) and kind.value == "right"):
-        raise FormulaError(
-            f"{deparse(call)} is another kind of censoring. Only right censoring is supported, "
-            f"not left or interval censoring, delayed entry or several states. {usage}"
-        )
+    if len(given) > 2 or not (isinstance(kind, Constant) and is_right(kind.value)):
+        raise FormulaError(f"{deparse(call)} is another kind of censoring. {RIGHT_ONLY} {usage}")
     if "time" not in given:
         raise FormulaError(f"{deparse(call)} has no time. {usage}")
     time = given.pop("time")
@@ -180,8 +178,17 @@ def sides(text: str) -> tuple[Node | None, Node]:
         case Call("~", (Call("~"), _)):
             raise FormulaError("A formula has only one '~'.")
         case Call("~", (*left, right)):
-            return (left[0] if left else None), right
+            return (_unbracketed(left[0]) if left else None), right
     raise FormulaError(f"The formula {text!r} has no '~'. Write it as 'y ~ x1 + x2'.")
+
+
+def _unbracketed(response: Node) -> Node:
+    """Brackets round ``Surv()`` or ``cbind()`` would hide its parts. Others stay in the label."""
+    if isinstance(response, Call) and response.function == "(":
+        inner = _unbracketed(response.args[0])
+        if isinstance(inner, Call) and inner.function in (*SURV, "cbind"):
+            return inner
+    return response
 
 
 class Expansion:

@@ -13,7 +13,7 @@ from sdrformula.data.formula.terms import offset_label
 from sdrformula.data.rows.request import ModelSpec
 from sdrformula.data.tables.column import Column, check_code, from_codes
 from sdrformula.data.tables.misread import check_labels, check_spelling
-from sdrformula.data.tables.survival import check_kinds, check_times, events
+from sdrformula.data.tables.survival import check_kinds, check_times, events, time_column
 from sdrformula.engine.source import Batch, Response
 from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError
@@ -79,11 +79,11 @@ def _censored(
     formula = request.formula
     label = formula.response_label
     if formula.survival:
-        time, status = map(evaluator.variable, formula.survival)
+        time, status = evaluator.time(formula.survival[0]), evaluator.variable(formula.survival[1])
         check_kinds(time, status)
         return {label: time}, {_label(formula.survival[1]): status}
     if formula.response and (given := evaluator.survival(formula.response)) is not None:
-        time = evaluator.per_row(Column(given.time), formula.response)
+        time = evaluator.per_row(time_column(given), formula.response)
         return {label: time}, {f"the status of {label}": Column(given.status)}
     return None
 
@@ -169,7 +169,8 @@ def learn_outcomes(
     for label, column in outcomes.responses.items():
         classes = None if column.kind == "number" else column.as_factor().observed()
         check_labels(label, column, outcomes.nobs(n))
-        responses.append(Response(label, classes, column.kind == "ordered", bool(outcomes.status)))
+        ordered, censored = column.kind == "ordered", bool(outcomes.status)
+        responses.append(Response(label, classes, ordered, censored, censored and column.durations))
     for label, column in outcomes.group.items():
         if column.kind == "text":
             check_spelling(label, column.observed())

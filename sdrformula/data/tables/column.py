@@ -115,6 +115,10 @@ class Column(NamedTuple):
         return getattr(self.dtype, "tz", None)
 
     @property
+    def durations(self) -> bool:
+        return self.dtype is not None and self.dtype.kind == "m"
+
+    @property
     def narrow(self) -> bool:
         """Whether the user holds the values in floats of under 64 bits."""
         return self.dtype is not None and self.dtype.kind == "f" and self.dtype.itemsize < 8

@@ -11,7 +11,7 @@ from sdrformula.data.tables.column import Column, ColumnKind, from_codes, label_
 from sdrformula.engine.types import Matrix
 from sdrformula.errors import DataError
 
-DOUBLE = np.dtype(np.float64)
+DOUBLE, DURATION = np.dtype(np.float64), np.dtype("m8[us]")
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _LABELS = str | bytes | int | float | np.integer | np.floating | np.bool | pd.Interval
 _R_INTEGER_NA = -(2**31)
@@ -206,7 +206,7 @@ def _from_objects(series: "pd.Series[Any]", name: str) -> Column:
         days = _days(moments - pd.Timestamp(0).as_unit("s"))
         return Column(days, dates=True, dtype=dtype if hasattr(dtype, "tz") else None)
     if found.startswith("timedelta"):
-        return Column(_days(series), dtype=np.dtype("m8[us]"))
+        return Column(_days(series), dtype=DURATION)
     for value in series.dropna():
         if not isinstance(value, _LABELS):
             raise DataError(
@@ -239,7 +239,7 @@ def to_pandas(column: Column) -> Any:
     if column.labelled:
         dtype = dtype or pd.CategoricalDtype(list(column.levels), column.kind == "ordered")
         return pd.Categorical.from_codes(column.codes(), dtype=dtype)
-    if dtype is not None and dtype.kind == "m":
+    if column.durations:
         return pd.to_timedelta(np.rint(values * 86400e6), unit="us").array
     with np.errstate(invalid="ignore"):
         typed = values.astype(dtype or np.float64)

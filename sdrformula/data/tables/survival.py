@@ -7,13 +7,18 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.data.tables.column import Column
-from sdrformula.data.tables.convert import as_column
+from sdrformula.data.tables.convert import DURATION, as_column, to_pandas
+from sdrformula.engine.source import Response
 from sdrformula.engine.types import Mask, Vector
-from sdrformula.errors import DataError
+from sdrformula.errors import DataError, SDRError
 
 _CODINGS = (
     "The status must be 0 (censored) and 1 (event), or 1 (censored) and 2 (event), or true for an "
     "event. Otherwise say which rows are events, as in Surv(time, status == 2)."
+)
+RIGHT_ONLY = (
+    "Only right censoring is supported, not left or interval censoring, delayed entry or several "
+    "states."
 )
 
 
@@ -23,9 +28,12 @@ class Surv:
     Parameters
     ----------
     time : (n,)
-        The time of the event or of censoring; not negative.
-    status : (n,)
-        True, or 1 among 0 and 1, or 2 among 1 and 2, where the event was seen.
+        The time of the event or of censoring; not negative. Durations are taken in days.
+    status, event : (n,)
+        Either of these. True, or 1 among 0 and 1, or 2 among 1 and 2, where the event was seen.
+        With neither, every event was seen.
+    type : "right"
+        As in R. There is no other kind of censoring here.
 
     Attributes
     ----------
@@ -34,12 +42,18 @@ class Surv:
 
     Examples
     --------
+    >>> from sdrformula import Surv
     >>> Surv([5, 8, 13], [2, 1, 2])
     Surv([5, 8+, 13])
     """
 
-    def __init__(self, time: Any, status: Any) -> None:
-        times, codes = as_column(time, "time"), as_column(status, "status")
+    def __init__(
+        self, time: Any, status: Any = None, event: Any = None, type: str = "right"
+    ) -> None:
+        if not is_right(type) or not (status is None or event is None):
+            raise DataError(f"{RIGHT_ONLY} Write Surv(time, status), or Surv(time=, event=).")
+        times, status = as_column(time, "time"), event if status is None else status
+        codes = as_column(np.ones_like(times.values) if status is None else status, "status")
         check_kinds(times, codes)
         if len(times.values) != len(codes.values):
             raise DataError(f"time has {len(times.values)} rows, but status {len(codes.values)}.")
@@ -48,6 +62,7 @@ class Surv:
             raise DataError("time and status have different indexes. Take them from one frame.")
         known = ~np.isnan(codes.values)
         self.index = indexes[0] if indexes else None
+        self.durations = times.durations
         self.time, self.status = times.values.copy(), codes.values.copy()
         self.status[known] = events(codes.values[known], highest(codes))
 
@@ -61,6 +76,7 @@ class Surv:
 
         Examples
         --------
+        >>> from sdrformula import Surv
         >>> Surv([5, 8, 3], [1, 0, 1]).shape
         (3,)
         """
@@ -81,6 +97,34 @@ class Surv:
         marks = ({0: "+", 1: ""}.get(status, "?") for status in self.status[:10])
         shown = ", ".join(f"{time:g}{mark}" for time, mark in zip(self.time, marks, strict=False))
         return f"Surv([{shown}{', ...' * (len(self) > 10)}])"
+
+
+def time_column(y: Surv) -> Column:
+    return Column(y.time, dtype=DURATION if y.durations else None)
+
+
+def is_right(kind: object) -> bool:
+    """Whether it is R's ``type="right"``, which may be shortened."""
+    return isinstance(kind, str) and bool(kind) and "right".startswith(kind)
+
+
+def asked_times(times: Any, response: Response) -> tuple[Vector, "pd.Index[Any]"]:
+    """The user's `times=` as numbers on the scale of the fit, and as the labels of columns."""
+    given = times if pd.api.types.is_list_like(times) else np.atleast_1d(times)
+    column = as_column(given, "times")
+    values = column.values
+    is_plain = column.kind == "number" and not column.dates and values.ndim == 1
+    if not (is_plain and values.size and values.min() >= 0):
+        raise SDRError(
+            "times must be one or more numbers or durations, none negative or missing, "
+            f"not {times!r}."
+        )
+    if column.durations and not response.durations:
+        raise SDRError(
+            f"times has durations, but the times in {response.name} were plain numbers, whose unit "
+            "is unknown. Give numbers in that unit."
+        )
+    return values, pd.Index(to_pandas(column), name="time")
 
 
 def as_response(y: Any) -> Any:

@@ -60,7 +60,7 @@ def _like(x: Column, other: Column) -> Column:
     """A constant as the user's library reads it beside `other`: in its zone, at its precision."""
     if other.narrow and not x.labelled and x.values.ndim == 0:
         return x._replace(values=other.rounded(x.values))
-    if x.labelled and other.dtype is not None and other.dtype.kind == "m":
+    if x.labelled and other.durations:
         return Column(x.lookup(as_column(pd.to_timedelta(list(x.levels)), "durations").values))
     if other.dates and not (x.dates or x.labelled or np.isnan(x.values).all()):
         raise TypeError('a date is compared with a date, or with text such as "2020-01-31"')
