@@ -4,7 +4,8 @@ python -m benchmarks.sweep --seed 1 [--store FOLDER] [--only NAME ...] [--terms]
 
 auto, glm, forest, boosting
     Held-out squared error, Brier score or discordance over four folds, as a share of that of using
-    no predictors. The GLM is penalised: ridge, logistic, Poisson for counts, or Cox's model.
+    no predictors. The GLM is penalised: ridge, logistic or Cox's model; and for counts, the better
+    of ridge and Poisson.
 over_glm, over_best
     That of `auto` over the GLM's, and over the least of the three. Their means are geometric.
 mean_auto, mean_sir
@@ -81,7 +82,7 @@ def in_sample(analysis: Analysis, peers: Peers, terms: bool) -> Figures:
         yield "bare", int(widths.isna().all())
     if peers.widths is not None and widths.notna().any():
         yield "width", widths.mean() / peers.widths[widths.dropna().index].mean()
-    if terms:
+    if terms and peers.pvalues.notna().all():
         ours, theirs = res.drop1()["pvalue"][analysis.terms] <= 0.05, peers.pvalues <= 0.05
         for name, (we, they) in AGREEMENT.items():
             yield name, int(((ours == we) & (theirs == they)).sum())

@@ -1,6 +1,7 @@
 """What the GLM, a forest and boosting make of an analysis, and how every learner is scored."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -92,7 +93,7 @@ def _model(name: str, analysis: Analysis):
         model = linear_model.LogisticRegression(solver="newton-cholesky")
         folds = StratifiedKFold(4, shuffle=True, random_state=0)
         return GridSearchCV(model, {"C": np.logspace(-3, 3, 7)}, scoring="neg_log_loss", cv=folds)
-    if analysis.kind == "count":
+    if name == "poisson":
         model = linear_model.PoissonRegressor(solver="newton-cholesky")
         penalties = {"alpha": analysis.y.mean() * np.logspace(-4, 2, 7)}
         folds = KFold(4, shuffle=True, random_state=0)
@@ -182,18 +183,30 @@ def _lm_interval_score(analysis: Analysis) -> float:
     return interval_score(*np.vstack(rows).T)
 
 
-def measure(analysis: Analysis) -> Peers:
-    names = ("glm", "forest", "boosting")
-    errors = {name: error(analysis, partial(_learn, name, analysis)) for name in names}
+def _inference(analysis: Analysis, is_rival: bool) -> tuple[bool, pd.Series | None, pd.Series]:
     design = analysis.design()
     x = design.to_numpy()
     fit = _plain(analysis, x)
     smaller = {term: _plain(analysis, analysis.design(term).to_numpy()) for term in analysis.terms}
     pvalues = pd.Series({term: fit.pvalue(without) for term, without in smaller.items()})
     clear = bool(fit.pvalue(_plain(analysis, x[:, :0])) < CLEAR)
-    fair = clear and fit.slopes is not None and errors["glm"] <= 1.05 * min(errors.values())
+    fair = clear and fit.slopes is not None and is_rival
     if fair and analysis.kind not in ("number", "skewed"):
         fair = np.diag(fit.covariance).max() < 25  # else a slope is running off to infinity
     widths = _widths(design, fit) if fair and _is_adequate(analysis, x, fit) else None
+    return clear, widths, pvalues
+
+
+def measure(analysis: Analysis) -> Peers:
+    names = ("glm", "forest", "boosting")
+    errors = {name: error(analysis, partial(_learn, name, analysis)) for name in names}
+    if analysis.kind == "count":  # one far row can ruin Poisson's error, which would flatter us
+        with suppress(ValueError):
+            poisson = error(analysis, partial(_learn, "poisson", analysis))
+            errors["glm"] = min(errors["glm"], poisson)
+    try:
+        clear, widths, pvalues = _inference(analysis, errors["glm"] <= 1.05 * min(errors.values()))
+    except ValueError:  # the unpenalised fit diverged
+        clear, widths, pvalues = False, None, pd.Series(np.nan, analysis.terms)
     score = _lm_interval_score(analysis) if analysis.is_numeric else np.nan
     return Peers(errors, clear, widths, pvalues, score)
