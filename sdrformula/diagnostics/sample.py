@@ -13,7 +13,7 @@ from sdrformula.engine.fit import Fit
 from sdrformula.engine.scale import Scale
 from sdrformula.engine.source import Batch
 from sdrformula.engine.spectrum import general_position
-from sdrformula.engine.subsample import spaced, systematic
+from sdrformula.engine.subsample import spaced
 from sdrformula.engine.types import Codes, Mask, Matrix, Vector
 
 MOST_ROWS = 5000  # enough to measure a share of variance to about 0.01
@@ -34,7 +34,8 @@ class ScaledSample(NamedTuple):
         Those columns and the leading scores, standardised, on the rows that make an ordinary
         sample: one with the far rows at their fair rate.
     positions, mass : (m,)
-        Where each row is in the data, and the share of all the weight that it stands for.
+        Where each row is in the data, and the share of all the weight that it stands for. A row
+        with a count may be taken several times.
     own : (m,)
         The share of all the weight that is the row's own.
     """
@@ -55,7 +56,9 @@ def take_sample(fit: Fit, d: int, factors: Collection[int]) -> ScaledSample:
     source, scale = fit.source, fit.estimate.scale
     basis, kept = fit.estimate.basis(d), scale.kept
     positions, mass, even, own = _draw(fit, basis)
-    rows = source.take(positions)
+    distinct, copies = np.unique(positions, return_inverse=True)
+    rows, n = source.take(distinct), fit.nobs
+    rows = rows if rows.counts is None else rows.take(copies)
     x = rows.x[:, kept] - scale.mean[kept]
     unit = np.abs(x).max(axis=0, initial=1e-300)  # squares of extreme units would overflow
     x, basis = x / unit, basis[kept] * unit[:, None]
@@ -65,14 +68,14 @@ def take_sample(fit: Fit, d: int, factors: Collection[int]) -> ScaledSample:
     continuous = (inner & ~np.isin(kept, list(factors)))[chosen]
     chosen, k = np.append(chosen[continuous], chosen[~continuous]), len(chosen)
     both = _within_groups(
-        np.hstack([x[:, chosen], _clear_scores(x, basis, even, source.n)]), mass, rows.group
+        np.hstack([x[:, chosen], _clear_scores(x, basis, even, n)]), mass, rows.group
     )
     usual = both[even]
-    if len(usual) < source.n or rows.weights is not None:  # else they are standardised already
+    if len(usual) < n or fit.weighted:  # else they are standardised already
         usual = _within_groups(usual, np.ones(len(usual)), None)
     names, count = [source.schema.columns[j] for j in kept[chosen]], int(continuous.sum())
     return ScaledSample(
-        both[:, :k], usual[:, :k], usual[:, k:], names, count, positions, mass, own, source.n
+        both[:, :k], usual[:, :k], usual[:, k:], names, count, positions, mass, own, n
     )
 
 
@@ -96,11 +99,12 @@ def _clear_scores(x: Matrix, basis: Matrix, even: Mask, n: int) -> Matrix:
 
 def _draw(fit: Fit, basis: Matrix) -> tuple[Codes, Vector, Mask, Vector]:
     """The `positions` and `mass` of a `ScaledSample`, a mask of its `usual` rows, and its `own`."""
-    source, scale, n = fit.source, fit.estimate.scale, fit.source.n
-    weights = source.outcomes().weights
-    if weights is None and n <= MOST_ROWS:
+    source, scale, n = fit.source, fit.estimate.scale, fit.nobs
+    rows = source.outcomes()
+    counts = rows.frequencies()
+    if not rows.weighted and n <= MOST_ROWS:
         share = np.full(n, 1 / n)
-        return np.arange(n), share, np.ones(n, dtype=bool), share
+        return np.arange(rows.n).repeat(counts.astype(np.intp)), share, np.ones(n, bool), share
     if isinstance(scale, Scale):
         basis = scale.whiten
         if scale.p > MOST_DISTANCES:
@@ -112,19 +116,24 @@ def _draw(fit: Fit, basis: Matrix) -> tuple[Codes, Vector, Mask, Vector]:
         return [np.einsum("ij,ij->j", z, z)]
 
     order = np.argsort(np.concatenate(source.reduce(distances)))
-    if weights is None:
-        steps = spaced(n, MOST_ROWS)
-        chance = np.broadcast_to(MOST_ROWS / n, n)
-    else:
+    counts, weights = counts[order], (rows.case_weights() / counts)[order] / rows.n
+    ends = counts.cumsum()  # from here on, an observation is known by its rank in distance
+    if rows.weighted:
         # Keeping rows in proportion to their weight gives a plain sample of the weighted law.
-        rate = min(MOST_ROWS / weights.sum(), 1 / np.quantile(weights, 0.9))
-        chance = np.minimum(rate * weights, 1)
-        steps = systematic(chance[order])
-    far = order[-MOST_OUTLIERS:]
-    positions = np.union1d(order[steps], far)
-    own = np.full(len(positions), 1 / n) if weights is None else weights[positions] / weights.sum()
-    mass = np.where(np.isin(positions, far), own, own / chance[positions])
-    return positions, mass / mass.sum(), np.isin(positions, order[steps]), own
+        heavy = np.quantile(weights, 0.9, weights=counts, method="inverted_cdf")
+        chance = np.minimum(min(MOST_ROWS, 1 / heavy) * weights, 1)
+        total = np.append(0, np.cumsum(counts * chance))
+        steps = np.interp(np.arange(0.5, total[-1]), total, np.append(0, ends)).astype(np.int64)
+    else:
+        steps, chance = spaced(n, MOST_ROWS), np.full(rows.n, MOST_ROWS / n)
+    first_far = max(n - MOST_OUTLIERS, 0)
+    ranks = np.union1d(steps, np.arange(first_far, n))
+    places = ends.searchsorted(ranks, "right")
+    back = order[places].argsort(kind="stable")
+    ranks, places = ranks[back], places[back]
+    own = weights[places]
+    mass = np.where(ranks >= first_far, own, own / chance[places])
+    return order[places], mass / mass.sum(), np.isin(ranks, steps), own
 
 
 def _within_groups(x: Matrix, mass: Vector, group: Codes | None) -> Matrix:

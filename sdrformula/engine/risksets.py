@@ -1,16 +1,18 @@
 """Risk sets: a censored response as events D and exposures E in slices of time.
 
 D_ih is 1 if row i has its event in slice h. E_ih is the rise of the Nelson-Aalen estimate within
-that slice, up to the row's time. So D_ih has mean E_ih times the row's relative hazard, however
-censoring depends on x. Both need only the order of the times.
+that slice, up to the row's time, with Efron's rule for ties. So D_ih has mean E_ih times the row's
+relative hazard, however censoring depends on x. Both need only the order of the times.
 """
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from sdrformula.engine.cells import cell_members
+from sdrformula.engine.counts import cell_counts, in_order
 from sdrformula.engine.slicing import Slices, even_rule
 from sdrformula.engine.source import Batch
 from sdrformula.engine.types import Codes, Mask, Vector
@@ -64,28 +66,37 @@ def risk_sets(rows: Batch, count: int, least: int = LEAST_EVENTS) -> RiskSets:
     assert rows.event is not None
     if not rows.event.any():  # as in a fold or a resample
         raise DataError("There are no events among the rows to be fitted: all are censored.")
-    weights = rows.case_weights()
+    weights, times = rows.case_weights(), time_ranks(rows.y[:, 0])
     codes, exposure = np.empty(rows.n, dtype=np.intp), np.empty(rows.n)
     rises: list[float] = []
     for own in [np.arange(rows.n)] if rows.group is None else cell_members(rows.group):
         if not len(own):
             continue
-        rank, event = time_ranks(rows.y[own, 0]), rows.event[own]
-        hazard = np.cumsum(hazard_steps(rank, event, weights[own]))
-        seen = np.sort(rank[event])
-        wanted = min(count, len(seen) // least)
-        ends = np.array(even_rule(seen.astype(float).data, wanted)[:-1] if wanted > 1 else [], int)
-        cuts = seen[ends - 1]
+        rank = times if rows.group is None else np.unique(times[own], return_inverse=True)[1]
+        event, counts = rows.event[own], None if rows.counts is None else rows.counts[own]
+        whole, partial = efron_steps(rank, event, weights[own], counts=counts)
+        hazard = np.cumsum(whole)
+        cuts = _last_times(rank[event], None if counts is None else counts[event], count, least)
         edges, h = np.r_[0, hazard[cuts], hazard[-1]], cuts.searchsorted(rank)
-        codes[own], exposure[own] = h + len(rises), hazard[rank] - edges[h]
+        codes[own] = h + len(rises)
+        exposure[own] = hazard[rank] - edges[h] - event * (whole - partial)[rank]
         rises.extend(np.diff(edges))
     group = None
     if rows.group is not None:
         group = np.empty(len(rises), dtype=np.intp)
         group[codes] = rows.group
-    slices = Slices(codes.astype(np.min_scalar_type(len(rises))), np.bincount(codes), group)
+    sizes = cell_counts(codes, rows.counts)
+    slices = Slices(codes.astype(np.min_scalar_type(len(rises))), sizes, group)
     events = np.bincount(codes, weights * rows.event).astype(float)
     return RiskSets(slices, rows.event, exposure, np.array(rises), events)
+
+
+def _last_times(rank: Codes, counts: Vector | None, most: int, least: int) -> Codes:
+    """Given the events' ranks, that of the last event in each slice but the last."""
+    seen = in_order(rank.astype(float), counts) if len(rank) else []
+    wanted = min(most, len(seen) // least)
+    ends = even_rule(seen, wanted)[:-1] if wanted > 1 else []
+    return np.array([seen[end - 1] for end in ends], dtype=np.intp)
 
 
 def time_ranks(time: Vector) -> Codes:
@@ -107,6 +118,45 @@ def hazard_steps(rank: Codes, event: Mask, weights: Vector, risk: Vector | float
     """
     at_risk = np.cumsum(np.bincount(rank, weights * risk)[::-1])[::-1]
     return np.asarray(np.bincount(rank, weights * event) / at_risk)
+
+
+def efron_steps(
+    rank: Codes,
+    event: Mask,
+    weights: Vector,
+    risk: Vector | float = 1.0,
+    counts: Vector | None = None,
+) -> tuple[Vector, Vector]:
+    """The hazard's step at each distinct time: for a row that outlasts it, and for one that fails.
+
+    By Efron's rule, as in `coxph`, d tied events happen one after another, and each takes 1/d of
+    their total risk out of the risk set. The sum over them is harmonic, so any d costs the same.
+    """
+    failing, events, staying = event_totals(rank, event, weights, risk)
+    whole = events / (staying + failing)
+    partial, d = whole.copy(), np.bincount(rank, event if counts is None else event * counts)
+    if len(tied := np.flatnonzero((d > 1) & (failing > 0))):
+        others, d = staying[tied] / failing[tied], d[tied]
+        harmonic, rate = _harmonic(others * d, d), events[tied] / failing[tied]
+        whole[tied], partial[tied] = rate * harmonic, rate * (1 - others * harmonic)
+    return whole, partial
+
+
+def event_totals(
+    rank: Codes, event: Mask, weights: Vector, risk: Vector | float
+) -> tuple[Vector, Vector, Vector]:
+    """At each distinct time: the risk of those who fail, their weight, and the others' risk."""
+    each = weights * risk
+    failing, censored = np.bincount(rank, each * event), np.bincount(rank, each * ~event)
+    later = np.append(np.cumsum((failing + censored)[:0:-1])[::-1], 0)
+    return failing, np.bincount(rank, weights * event).astype(float), later + censored
+
+
+def _harmonic(a: Vector, d: Vector) -> Vector:
+    """1/(a + 1) + … + 1/(a + d). For large a, two digammas would cancel, so this expands them."""
+    low, high = a + 0.5, a + d + 0.5
+    series = np.log1p(d / low) + (high**-2 - low**-2) / 24
+    return np.where(a > 1e3, series, scipy.special.psi(a + d + 1) - scipy.special.psi(a + 1))
 
 
 def martingale_residuals(rows: Batch) -> Vector:

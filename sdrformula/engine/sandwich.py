@@ -42,7 +42,8 @@ def sandwich_laws(
 ) -> list[Mixture]:
     """The law for each part, exact unless both forms would cost over `MOST_OPERATIONS`.
 
-    `terms` gives e and t for a block of rows. `third` also asks for the third power sum.
+    Any weights must be counts, of mean 1. `terms` gives e and t for a block of rows. `third`
+    also asks for the third power sum.
     """
     n, basis = source.n, Hermite(order)
     k, q = (a.shape[1] for a in terms(source.head().take(slice(1))))
@@ -82,8 +83,10 @@ def _covariances(
 
     def sums(block: Batch) -> tuple[tuple[Matrix, Vector], ...]:
         e, t = terms(block)
+        root = block.root_weights()
+        e = e * root
         psis = (kronecker_rows(e[:, part.e], basis.explicit(t[:, part.t])) for part in parts)
-        return tuple((cross(psi.T, psi.T), psi.sum(axis=1)) for psi in psis)
+        return tuple((cross(psi.T, psi.T), psi.dot(root[:, 0])) for psi in psis)
 
     totals, n = source.reduce(in_strips(sums, min(widest, 512))), source.n
     return [second / n - np.outer(first, first) / n**2 for second, first in totals]
@@ -103,23 +106,25 @@ def _from_pairs(
 
     def norms(block: Batch, parts: Sequence[Part]) -> list[Vector]:
         e, t = terms(block)
-        sizes = {key: squared_norms(e[:, columns]) for key, columns in responses.items()}
+        weights = block.case_weights()
+        sizes = {key: weights * squared_norms(e[:, own]) for key, own in responses.items()}
         return [sizes[part.e.start, part.e.stop] * basis.norms(t[:, part.t]) for part in parts]
 
     most = MOST_PAIRED_ROWS if n <= MOST_PAIRED_ROWS else 1000
     rows, counts = subsample(source, most, lambda block: norms(block, parts[:1])[0])
     # The trace is the mean of the law, so it must come from every row.
     traces = source.reduce(lambda block: np.sum(norms(block, parts), axis=1)) / n
-    (e, t), root = terms(rows), np.sqrt(counts / n)
+    (e, t), share = terms(rows), rows.case_weights() / n
+    root = np.sqrt(counts * share)
     shared = e[:, parts[0].e] @ e[:, parts[0].e].T if len(responses) == 1 else None
 
     def law(part: Part, trace: float) -> Mixture:
         inner = basis.gram(t[:, part.t], t[:, part.t])
         inner *= e[:, part.e] @ e[:, part.e].T if shared is None else shared
         if part.mean_norm and rows.n == n:  # at the sizes that are sampled, the mean is negligible
-            inner -= inner.mean(axis=0)
-            inner -= inner.mean(axis=1)[:, None]
-        own = inner.diagonal() / n
+            inner -= share @ inner
+            inner -= (inner @ share)[:, None]
+        own = inner.diagonal() * share
         inner *= root
         inner *= root[:, None]
         np.fill_diagonal(inner, 0)

@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 
 from sdrformula.engine.cells import cell_members
+from sdrformula.engine.counts import in_order
 from sdrformula.engine.source import Batch, Schema, Source
 from sdrformula.engine.types import Codes, Vector
 from sdrformula.errors import DataError, SDRError
@@ -24,7 +25,7 @@ class Slices:
     Attributes
     ----------
     sizes : (h,)
-        Rows in each slice.
+        Observations in each slice.
     group : (h,) or None
         The group that each slice belongs to.
 
@@ -109,11 +110,11 @@ def make_slices(
     if rows.labels is not None:
         if nslices is not None:
             raise SDRError("nslices does not apply when slicing gives a label for each row.")
-        slices = _split(rows.group, rows.labels.astype(float), None, rule)
+        slices = _split(rows.group, rows.labels.astype(float), rows.counts, None, rule)
     else:
         cells = rows.group
-        for j, counts in enumerate(_requests(schema, nslices, default)):
-            slices = _split(cells, rows.y[:, j], counts, rule)
+        for j, wanted in enumerate(_requests(schema, nslices, default)):
+            slices = _split(cells, rows.y[:, j], rows.counts, wanted, rule)
             cells = slices.codes
         if rows.y.shape[1] > 1 and rows.group is None:
             slices = _by_first_appearance(slices)
@@ -124,7 +125,7 @@ def make_slices(
     if slices.contrasts == 0:
         within = " in every group" if schema.groups else ""
         raise DataError(f"All rows fall in one slice{within}, so there is nothing to compare.")
-    if slices.count == len(rows.y):
+    if slices.count == rows.nobs:
         raise DataError(
             f"Each of the {slices.count} slices would hold a single row. Ask for fewer with "
             "nslices=, or use a response with repeated classes."
@@ -161,15 +162,22 @@ def _requests(
     return wanted
 
 
-def _split(cells: Codes | None, y: Vector, counts: int | Sequence[int] | None, rule: str) -> Slices:
+def _split(
+    cells: Codes | None,
+    y: Vector,
+    counts: Vector | None,
+    wanted: int | Sequence[int] | None,
+    rule: str,
+) -> Slices:
     """Cut y separately within each cell."""
     if cells is None:
-        assert not isinstance(counts, Sequence)
-        return _cut(y, counts, rule)
+        assert not isinstance(wanted, Sequence)
+        return _cut(y, counts, wanted, rule)
     codes = np.empty(len(y), dtype=np.intp)
     sizes: list[int] = []
     for cell, members in enumerate(cell_members(cells)):
-        part = _cut(y[members], counts[cell] if isinstance(counts, Sequence) else counts, rule)
+        own = wanted[cell] if isinstance(wanted, Sequence) else wanted
+        part = _cut(y[members], None if counts is None else counts[members], own, rule)
         codes[members] = part.labels + len(sizes)
         sizes.extend(part.sizes)
     return Slices(codes.astype(np.min_scalar_type(len(sizes))), np.array(sizes))
@@ -180,14 +188,12 @@ def _by_first_appearance(slices: Slices) -> Slices:
     return Slices(np.argsort(order).astype(slices.codes.dtype)[slices.codes], slices.sizes[order])
 
 
-def _cut(y: Vector, count: int | None, rule: str) -> Slices:
-    """Cut y into about `count` slices, or one for each value."""
-    ordered = y.copy()
-    ordered.sort()
-    values: Sequence[float] = ordered.data  # indexes as plain floats
-    ranks = RULES["dr"](values, len(y)) if count is None else RULES[rule](values, count)
-    ends = np.array([0, *ranks])
-    return Slices(_locate(y, ordered[ends[1:-1]]), ends[1:] - ends[:-1])
+def _cut(y: Vector, counts: Vector | None, wanted: int | None, rule: str) -> Slices:
+    """Cut y into about so many slices, or one for each value."""
+    values = in_order(y, counts)
+    ranks = dr_rule(values, len(values)) if wanted is None else RULES[rule](values, wanted)
+    ends, starts = np.array([0, *ranks]), np.array([values[rank] for rank in ranks[:-1]])
+    return Slices(_locate(y, starts), ends[1:] - ends[:-1])
 
 
 def _locate(y: Vector, starts: Vector) -> Codes:

@@ -77,6 +77,7 @@ class Batch:
         For a censored response, whether the time is that of the event.
     counts : (n,) or None
         How many observations each row stands for. `weights` is then their total case weight.
+        Stacked replicates have (b, n) of these too.
     covariates : (n, k) or None
         Columns that act beside the index, with no intercept.
     absorbed : (n,) or None
@@ -104,7 +105,7 @@ class Batch:
     @property
     def nobs(self) -> int:
         """The observations that the rows stand for."""
-        return len(self.y) if self.counts is None else round(self.counts.sum())
+        return len(self.y) if self.counts is None else round(self.counts.sum(axis=-1).mean())
 
     @property
     def weighted(self) -> bool:

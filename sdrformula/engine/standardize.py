@@ -221,9 +221,9 @@ def _standardize(
 ) -> tuple[Request, Scale, Moments]:
     head = source.head().x
     columns = head.shape[-1]
-    if source.n <= columns and not ridge:
+    if source.n <= columns and not ridge and (n := source.outcomes().nobs) <= columns:
         raise DataError(
-            f"There are {source.n} rows for {columns} predictor columns, and this method needs "
+            f"There are {n} rows for {columns} predictor columns, and this method needs "
             'more rows than columns. Use fewer predictors, method="sparse", or ridge="auto".'
         )
     wanted, kept = request(columns), np.arange(columns)

@@ -4,6 +4,7 @@ A first-order method is a regression of functions of y on x, so λ is the one wh
 best predicts held-out rows. Every λ is tried at once, on the principal components of x.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,8 +17,8 @@ from sdrformula.engine.fit import Fit
 from sdrformula.engine.slicing import rank_shares
 from sdrformula.engine.source import Batch, MemorySource, Source, in_strips
 from sdrformula.engine.standardize import standardize
-from sdrformula.engine.subsample import observations
-from sdrformula.engine.types import Codes, Matrix, Tensor, Vector
+from sdrformula.engine.subsample import identical_rows
+from sdrformula.engine.types import Matrix, Tensor, Vector
 from sdrformula.errors import DataError, UnsupportedError
 from sdrformula.estimators.kernel import KernelMethod
 from sdrformula.estimators.options import Ridge
@@ -42,7 +43,7 @@ class Ridged(KernelMethod):
         return not self.ridge and super()._has_tests()
 
     def notes(self, fit: Fit) -> list[str]:
-        scale, n = fit.spectrum.scale, fit.source.n
+        scale, n = fit.spectrum.scale, fit.nobs
         if self.ridge == "auto":
             return [f'ridge="auto" chose {scale.ridge:.3g}.']
         if self.ridge or fit.source.schema.groups or n >= FEW_ROWS * scale.p:
@@ -62,11 +63,13 @@ def choose_ridge(source: Source, order: int) -> float:
     """
     source = source.with_outcomes(source.outcomes().replace(y=_targets(source)))
     regression = _Regression.of(source)
-    if (clusters := _clusters(source)) is None:
-        errors = source.reduce(in_strips(regression.row_errors, len(GRID) * len(regression.cross)))
+    if source.outcomes().cluster is None:
+        row_errors = in_strips(regression.row_errors, len(GRID) * len(regression.cross))
+        errors = _with_copies_together(source).reduce(row_errors)
     else:
-        rows = source.rows('ridge="auto" with cluster=')
-        errors = sum((regression.cluster_errors(rows.take(own)) for own in clusters), np.zeros(1))
+        clusters = _clusters(source.rows('ridge="auto" with cluster='))
+        errors = sum(map(regression.cluster_errors, clusters), np.zeros(1))
+    errors *= source.outcomes().nobs / source.n
     # A target that is predicted exactly, or that few rows can tell apart, must not decide alone.
     determinants = np.linalg.slogdet(errors + identity(errors.shape[-1])).logabsdet
     best = float(GRID[determinants.argmin()])
@@ -126,7 +129,7 @@ class _Regression(NamedTuple):
             lengths = (((block.x - mean) @ axes) ** 2).sum(axis=1, keepdims=True)
             return float(block.weigh(lengths**2).sum())
 
-        noise = (source.reduce(fourth) / n - v @ v) / n
+        noise = (source.reduce(fourth) / n - v @ v) / source.outcomes().nobs
         signal = v @ v - v.sum() - noise  # ‖R − I‖², less its noise
         return float(noise / signal) if signal > 0 else np.inf
 
@@ -146,14 +149,20 @@ def _targets(source: Source) -> Matrix:
     return orth(root * raw, rcond=1e-9) * np.sqrt(rows.n) / root
 
 
-def _clusters(source: Source) -> list[Codes] | None:
-    """The rows that must be held out together: a cluster's, or else the copies of one row."""
-    codes = source.outcomes().cluster
-    if codes is None and isinstance(source, MemorySource):
-        first, which = observations(source.batch)
-        codes = which if len(first) < source.n else None
-    if codes is None:
-        return None
-    if len(members := [own for own in cell_members(codes) if len(own)]) < 2:
+def _with_copies_together(source: Source) -> Source:
+    """Identical rows as one, with all their weight, so that none is predicted from its copy."""
+    if not isinstance(source, MemorySource):
+        return source
+    rows = source.batch
+    _, first, codes = np.unique(identical_rows(rows), return_index=True, return_inverse=True)
+    if len(first) == rows.n:
+        return source
+    weights = np.bincount(codes, rows.case_weights())
+    return MemorySource(rows.take(first).replace(weights=weights, counts=None), source.schema)
+
+
+def _clusters(rows: Batch) -> Iterator[Batch]:
+    assert rows.cluster is not None
+    if len(members := [own for own in cell_members(rows.cluster) if len(own)]) < 2:
         raise DataError('ridge="auto" holds out each cluster in turn, and there is only one.')
-    return members
+    return map(rows.take, members)

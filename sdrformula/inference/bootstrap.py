@@ -5,7 +5,9 @@ rotation or reflection that brings its standardised scores closest to those of t
 choice does not depend on the units of the predictors.
 """
 
+from collections.abc import Callable, Sequence
 from copy import deepcopy
+from itertools import product
 from math import inf
 from typing import NamedTuple
 
@@ -152,27 +154,54 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed) -> Replicates:
 
 
 def with_replacement(rows: Batch, *stages: np.random.Generator) -> Draw:
-    """Draws rows, or whole clusters, with replacement: as weights on the rows that there are.
+    """Draws observations, or whole clusters, with replacement: as weights on the rows there are.
 
     With a second generator, each copy is a resample of the resample that the first one draws.
     """
+    by_counts = rows.counts is not None and rows.cluster is None
+    multiples = (_multinomial if by_counts else _picks)(rows, stages)
+
+    def draw(b: int) -> Batch:
+        times = multiples(b)
+        weights = times if rows.weights is None else times * rows.weights
+        return rows.replace(
+            x=np.broadcast_to(rows.x, (b, *rows.x.shape)),
+            weights=weights / weights.mean(axis=1, keepdims=True),
+            counts=None if rows.counts is None else np.rint(times * rows.counts),
+        )
+
+    return draw
+
+
+def _multinomial(rows: Batch, stages: Sequence[np.random.Generator]) -> Callable[[int], Matrix]:
+    """For b resamples of the observations in each group, each row's count over its own."""
+    counts, members = rows.frequencies(), group_members(rows)
+
+    def multiples(b: int) -> Matrix:
+        drawn = np.tile(counts, (b, 1))
+        for rng, resample, own in product(stages, drawn, members):
+            total = resample[own].sum()
+            resample[own] = rng.multinomial(round(total), resample[own] / total)
+        return drawn / counts
+
+    return multiples
+
+
+def _picks(rows: Batch, stages: Sequence[np.random.Generator]) -> Callable[[int], Matrix]:
+    """For b resamples of the rows or clusters, how often each row is drawn."""
     unit, strata = _units(rows)
     order, sizes = np.concatenate(strata), np.array([len(members) for members in strata])
     size, start, m = sizes.repeat(sizes), (sizes.cumsum() - sizes).repeat(sizes), len(order)
 
-    def draw(b: int) -> Batch:
+    def multiples(b: int) -> Matrix:
         picks = order + m * np.arange(b)[:, None]
         for rng in stages:
             # One run of uniform numbers, so that no copy depends on the height of its stack.
             chosen = start + (rng.random((b, m)) * size).astype(np.intp)
             picks = np.take_along_axis(picks, chosen, axis=1)
-        counts = np.bincount(picks.ravel(), minlength=b * m).reshape(b, m)[:, unit].astype(float)
-        if rows.weights is not None:
-            counts *= rows.weights
-        counts /= counts.mean(axis=1, keepdims=True)
-        return rows.replace(x=np.broadcast_to(rows.x, (b, *rows.x.shape)), weights=counts)
+        return np.bincount(picks.ravel(), minlength=b * m).reshape(b, m)[:, unit].astype(float)
 
-    return draw
+    return multiples
 
 
 def _units(rows: Batch) -> tuple[Codes | slice, list[Codes]]:

@@ -55,6 +55,7 @@ def augmentation_table(fit: Fit, nboot: int, rng: np.random.Generator) -> pd.Dat
     p, r = estimate.scale.p, estimate.rank
     extra = p // 5 + 1
     resampler = Resampler(_with_fixed_slices(fit), "Predictor augmentation")
+    resampler = resampler.unrolled('Use by="ladle" or "test".')  # each has noise of its own
     rows = resampler.rows
 
     def draw(b: int) -> Batch:

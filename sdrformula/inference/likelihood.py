@@ -12,7 +12,7 @@ from sdrformula.engine.source import MemorySource
 from sdrformula.engine.standardize import standardize
 from sdrformula.engine.types import Codes, Matrix, Tensor, Vector
 from sdrformula.errors import UnsupportedError
-from sdrformula.estimators.likelihood.base import LikelihoodMethod, effective_rows
+from sdrformula.estimators.likelihood.base import LikelihoodMethod
 from sdrformula.inference.scores import scored_rows
 
 SLICES = 4  # each has a covariance to pay for, so few are best
@@ -40,7 +40,7 @@ def likelihood_table(fit: Fit) -> pd.DataFrame:
         "llf": llf,
         "df_model": df_model,
         "aic": deviance + 2 * df_model,
-        "bic": deviance + log(effective_rows(fit.source)) * df_model,
+        "bic": deviance + log(fit.source.outcomes().effective_size) * df_model,
         "pvalue_normal": pvalues,
     }
     return pd.DataFrame(columns, pd.RangeIndex(count, name="d"))
@@ -72,7 +72,7 @@ def bic_table(fit: Fit, most: int) -> pd.DataFrame:
     if rows.event is not None:
         raise UnsupportedError('by="bic" would slice censored times as if seen. Use by="test".')
     slices = make_slices(rows, schema, None, 3 if schema.groups else SLICES, "even")
-    n = effective_rows(fit.source)
+    n = rows.effective_size
     terms, parameters = [(0.0, 0.0, 0.0)], [0]
     for k in range(1, most + 1):
         basis = fit.estimate.basis(k)
@@ -100,7 +100,7 @@ def _terms(fit: Fit, basis: Matrix, slices: Slices) -> tuple[float, float, float
     if scale.groups is not None:
         share, mean, covariance = scale.groups
         z = z - mean[rows.group]
-        ratios -= _log_determinants(covariance, share, rows.n * share)
+        ratios -= _log_determinants(covariance, share, rows.nobs * share)
     pooled, apart = ratios
     noise = np.average(np.vecdot(z, z) ** 2, weights=rows.weights) - z.shape[1]
     return pooled, apart - pooled, noise

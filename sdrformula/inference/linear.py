@@ -18,7 +18,7 @@ def r2_ols(fit: Fit) -> Matrix:
     """
     source, d = fit.source, fit.numdir
     rows, responses = source.outcomes(), source.schema.responses
-    if source.n <= len(source.schema.columns) or not responses or rows.event is not None:
+    if rows.nobs <= len(source.schema.columns) or not responses or rows.event is not None:
         return np.full((len(responses), d), np.nan)
     origin, unit = rows.y.mean(axis=0), np.ptp(rows.y, axis=0)
     shares = [

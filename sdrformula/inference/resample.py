@@ -7,6 +7,8 @@ whole stack of copies get them a few megabytes at a time; the others are refitte
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
+from dataclasses import replace
 from functools import wraps
 from itertools import chain
 from threading import Lock
@@ -16,6 +18,7 @@ from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from sdrformula.engine.cells import cell_members, indicator
+from sdrformula.engine.counts import parent_rows, repeated
 from sdrformula.engine.fit import Estimate, Fit, Spectrum, fit_method
 from sdrformula.engine.source import Batch, MemorySource, Schema
 from sdrformula.engine.threads import share_out, threads_for
@@ -29,13 +32,13 @@ T = TypeVar("T")
 # A stack fills a core's cache; but copies share the cost of slicing y, so large ones go in eights.
 CACHED_VALUES, LEAST_COPIES, MOST_VALUES = 2**16, 8, 2**21
 
-Draw = Callable[[int], Batch]
 QUIET_SECONDS = 2.0
 MOST_REFITS = 10**6  # minutes for the smallest fit, and a Monte Carlo error under 0.001
 
 Advance = Callable[[int], None]
 
-"""Makes b copies: x is (b, n, p), and weights are None, (n,) or (b, n) with mean 1."""
+Draw = Callable[[int], Batch]
+"""Makes b copies: x is (b, n, p); weights, of mean 1, and counts are None, (n,) or (b, n)."""
 
 Read = Callable[[Estimate, Batch], Tensor]
 """Takes numbers from a refit and its rows, which may both be stacked."""
@@ -71,6 +74,8 @@ class Resampler:
     ----------
     rows : Batch
         With the kept columns only, centred within groups, and standardised if the method stacks.
+    slices : Slices or None
+        Those of the fit, which a stack keeps.
     """
 
     def __init__(self, fit: Fit, purpose: str, d: int = 1) -> None:
@@ -82,11 +87,26 @@ class Resampler:
             means = (member @ rows.weigh(x)) / (member @ rows.weigh(np.ones((rows.n, 1))))
             x -= means[rows.group]
         self._whiten: Matrix | None = None
-        self._slices = 1 if fit.estimate.slices is None else fit.estimate.slices.count
+        self.slices = fit.estimate.slices
         if can_stack(fit):
             self._whiten = fit.spectrum.scale.whiten[scale.kept]
             x = x @ self._whiten
         self.rows = rows.with_x(np.ascontiguousarray(x))
+
+    def with_rows(self, rows: Batch, parents: Codes) -> "Resampler":
+        """For copies of other `rows`, each of which has the outcomes of its parent among ours."""
+        other = copy(self)
+        other.rows = rows
+        if self.slices is not None:
+            other.slices = replace(self.slices, codes=self.slices.codes[parents])
+        return other
+
+    def unrolled(self, remedy: str) -> "Resampler":
+        """With a row for each observation."""
+        if self.rows.counts is None:
+            return self
+        parents = parent_rows(self.rows, self.purpose, remedy)
+        return self.with_rows(repeated(self.rows, parents), parents)
 
     def basis(self, d: int) -> Matrix:
         """The fit's own first `d` directions, for the columns of `rows`."""
@@ -106,7 +126,8 @@ class Resampler:
         schema = schema._replace(columns=(*names, *(f"noise {j + 1}" for j in range(extra))))
         height = 1
         if self._whiten is not None:
-            size = (p + extra) * (n + (p + extra) * self._slices)
+            cells = 1 if self.slices is None else self.slices.count
+            size = (p + extra) * (n + (p + extra) * cells)
             height = max(1, CACHED_VALUES // size, min(LEAST_COPIES, MOST_VALUES // size))
 
         def refit(copies: Batch) -> list[Tensor | str]:
@@ -127,7 +148,7 @@ class Resampler:
         if self._whiten is not None:
             try:
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    stack, sound = fit_stack(self.fit.method, copies, schema, self.d)
+                    stack, sound = fit_stack(self.fit.method, copies, schema, self.slices, self.d)
                     values = read(stack, copies)
             except np.linalg.LinAlgError:
                 pass  # one degenerate copy stops the whole stack, so find it below
@@ -142,7 +163,9 @@ class Resampler:
         method, rows = self.fit.method, copies.with_x(copies.x[i])
         if rows.weights is not None and rows.weights.ndim > 1:
             weights = rows.weights[i]
-            if method.support.weights:
+            if rows.counts is not None:
+                rows = rows.replace(weights=weights, counts=rows.counts[i]).take(weights > 0)
+            elif method.support.weights:
                 rows = rows.replace(weights=weights).take(weights > 0)
                 schema = schema._replace(weighted=True)
             else:  # then the weights are a bootstrap's counts, times a constant

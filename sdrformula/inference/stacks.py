@@ -46,11 +46,14 @@ def can_stack(fit: Fit) -> bool:
     )
 
 
-def fit_stack(method: Method, copies: Batch, schema: Schema, d: int) -> tuple[Spectrum, Mask]:
+def fit_stack(
+    method: Method, copies: Batch, schema: Schema, slices: Slices | None, d: int
+) -> tuple[Spectrum, Mask]:
     """The fits to copies of standardised rows, and which of them truly show `d` directions."""
     assert isinstance(method, KernelMethod)
     if isinstance(method, SlicedMethod):
-        stack = method.spectrum(_sliced(method, copies, schema))
+        assert slices is not None
+        stack = method.spectrum(_sliced(method, copies, slices))
     else:
         stack = method.spectrum(_stein(copies, schema))
     assert stack.scale.covariance is not None
@@ -61,9 +64,9 @@ def fit_stack(method: Method, copies: Batch, schema: Schema, d: int) -> tuple[Sp
     return stack, sound
 
 
-def _sliced(method: SlicedMethod, copies: Batch, schema: Schema) -> Measured:
+def _sliced(method: SlicedMethod, copies: Batch, slices: Slices) -> Measured:
     x, p = copies.x, copies.x.shape[-1]
-    slices, weighted = method.cut(copies, schema, p), copies.weigh(x)
+    weighted = copies.weigh(x)
     member = indicator(slices.codes, slices.count, dense=True)
     if method.order == 1 and slices.group is None:
         second = weighted.mT @ x
@@ -104,7 +107,7 @@ class _SteinStack(SteinMoments):
             return self.slope
         rows, whiten = self.source.rows("Resampling"), self.scale.whiten
         f = self.features(rows) * rows.case_weights()
-        raw = whiten.mT @ ((rows.x * f[..., None]).mT @ rows.x) @ whiten / self.n
+        raw = whiten.mT @ ((rows.x * f[..., None]).mT @ rows.x) @ whiten / rows.n
         shift = outer(self.scale.mean[:, None] @ whiten, self.slope)  # from raw x to centred z
         return raw[:, None] - shift - shift.mT
 

@@ -149,7 +149,9 @@ def diagnose(tests: Sufficiency, data: Dataset) -> Diagnosis:
     failed = (table["needed"] & ~table["ok"]).any()
     if failed and (angle := tests.angle(d)) <= TOLERABLE_ANGLE:
         notes.insert(0, f"Even so, the fit is only {angle:.0f} degrees from what y needs.")
-    return Diagnosis(table, slicings, index.take(far), notes, off, sample.names)
+    return Diagnosis(
+        table, slicings, index.take(list(dict.fromkeys(far))), notes, off, sample.names
+    )
 
 
 def _remedies(fit: Fit, data: Dataset, d: int, failures: list[Check]) -> dict[str, str]:

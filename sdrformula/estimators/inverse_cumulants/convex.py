@@ -8,11 +8,12 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from sdrformula.engine.cells import identity
+from sdrformula.engine.counts import cell_counts
 from sdrformula.engine.fit import Fit, Support
 from sdrformula.engine.hypothesis import NORMAL, ClassicalTest, chi2_sf
 from sdrformula.engine.scale import Scale
 from sdrformula.engine.slicing import Slices
-from sdrformula.engine.source import Source, effective_size
+from sdrformula.engine.source import Source
 from sdrformula.engine.standardize import standardize
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import DataError, SDRError, warn
@@ -66,15 +67,14 @@ class Convex(KernelMethod):
 
     def measure(self, source: Source) -> Measured:
         rows = source.outcomes()
-        weights = rows.case_weights()
         if source.schema.responses:
             value = self._positive_value(source)
             codes = (rows.y[:, 0] == value).view(np.uint8)
-            classes = Slices(codes, np.bincount(codes))
+            classes = Slices(codes, cell_counts(codes, rows.counts))
             scale, m = standardize(source, classes, covariances=True)
             assert m.covariance is not None
             mean, covariance, share = m.mean[1], m.covariance[1], m.share[1]
-            weights = weights * codes
+            rows = rows.take(codes.view(bool))
         elif self.positive is not None:
             raise SDRError("positive= needs a response: without one, every row is positive.")
         else:
@@ -82,12 +82,12 @@ class Convex(KernelMethod):
             root = np.linalg.inv(scale.whiten[scale.kept])
             mean, covariance, share, value = scale.mean[scale.kept], root.T @ root, 0.0, None
             scale = Scale(scale.mean, scale.kept, identity(len(scale.mean))[:, scale.kept])
-        if np.count_nonzero(weights) <= scale.p:
+        if rows.nobs <= scale.p:
             raise DataError(
-                f"There are {np.count_nonzero(weights)} positive rows for {scale.p} columns, so "
+                f"There are {rows.nobs} positive rows for {scale.p} columns, so "
                 "they look confined in any data. More positive rows than columns are needed."
             )
-        size = effective_size(weights)
+        size = rows.effective_size
         return Measured(scale, _Positives(mean, covariance, size, share, value), scale.p)
 
     def _positive_value(self, source: Source) -> float:

@@ -76,7 +76,7 @@ class SAT(SlicedMethod):
 
     def _thin(self, slices: Slices, p: int) -> bool:
         n, h = len(slices.codes), slices.count
-        pairs = 4.0 * n * n if self.adjust else float(np.sum(slices.sizes**2.0))
+        pairs = 4.0 * n * n if self.adjust else float(np.sum(np.bincount(slices.codes) ** 2.0))
         by_tensors = 2 * n * distinct_entries(p, 3) + 2 * h * p**4 * (1 + 3 * self.adjust)
         what = f"SAT with {p} columns and {h} slices"
         return cheaper_by_pairs(what, pairs * (4 * p + 200), by_tensors, 2 * h * p**3)

@@ -80,7 +80,7 @@ class SAVE(Ridged, SlicedMethod):
         if fit.weighted or fit.slices.group is not None:
             return tests
         # The general law takes the variance of zz′ from the rows, not from normal theory.
-        n, scale = fit.source.n, fit.spectrum.scale
+        n, scale = fit.nobs, fit.spectrum.scale
         laws = sandwich_laws(
             fit.source,
             lambda block: (np.ones((block.n, 1)), scale.z(block.x, spans.basis)),
@@ -106,9 +106,9 @@ def _unbiased(m: SliceMoments) -> Matrix:
     (source, scale, slices), means = m.rows, m.cumulant(1)
     if slices.sizes.min() < 2:
         raise DataError("adjust=True needs two rows in every slice. Use fewer slices or classes.")
-    c, weights = slices.sizes.astype(float), source.outcomes().weights
-    if weights is not None:  # the effective number of rows
-        c = (source.n * m.share) ** 2 / np.bincount(slices.codes, weights**2)
+    c, rows = slices.sizes.astype(float), source.outcomes()
+    if rows.weighted:  # the effective number of observations
+        c = (source.n * m.share) ** 2 / np.bincount(slices.codes, rows.squared_weights())
     k2, inflate = (c - 1) / ((c - 1) ** 2 + 1), c / (c - 1)
     lead = c * k2 * inflate**2
 

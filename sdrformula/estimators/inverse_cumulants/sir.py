@@ -62,7 +62,7 @@ class SIR(Ridged, SlicedMethod):
         estimate, tests = fit.spectrum, []
         assumes = NORMAL + " with one covariance in every group" * (fit.slices.group is not None)
         for m in range(count):
-            statistic = fit.source.n * float(estimate.strength[m : estimate.rank].sum())
+            statistic = fit.nobs * float(estimate.strength[m : estimate.rank].sum())
             df = (estimate.scale.p - m) * (fit.slices.contrasts - m)
             tests.append(
                 ClassicalTest(

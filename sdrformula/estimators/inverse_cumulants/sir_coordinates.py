@@ -30,7 +30,7 @@ def cook_tests(
         tested, norms = identity(fit.slices.count), list(map(slices.norm, maps))
     else:
         tested, norms = _lost_eigenvalues(slices.means, spans.bases(), d)
-    statistics = [fit.source.n * norm for norm in norms]
+    statistics = [fit.nobs * norm for norm in norms]
 
     general: list[float | None] = [None] * len(contrasts)
     restricted = general
@@ -89,8 +89,9 @@ class _SliceMeans:
         own, level = tested / self.root[:, None], (self.within * self.root) @ tested
         coupling = np.ones_like(self.within) if self.pool else self.within
         slopes = (self.means * coupling[:, None, :]) @ tested
-        sizes = self.source.n / self.within.max(axis=1)
-        fitted_on = np.full_like(sizes, self.source.n) if self.pool else sizes
+        n = self.source.outcomes().nobs
+        sizes = n / self.within.max(axis=1)
+        fitted_on = np.full_like(sizes, n) if self.pool else sizes
 
         def terms(block: Batch) -> tuple[Matrix, Matrix]:
             # e is what a regression on z leaves of the slice indicators.

@@ -99,8 +99,8 @@ class ThinSlices(SliceMoments):
     def gather(cls, rows: SlicedRows, share: Vector, means: Matrix) -> "ThinSlices":
         source, scale, slices = rows
         batch, order = source.take(np.arange(source.n)), slices.codes.argsort(kind="stable")
-        z, ends = project(batch.x, scale.mean, scale.whiten, order.argsort()), slices.sizes.cumsum()
-        weights = batch.case_weights()[order]
+        z = project(batch.x, scale.mean, scale.whiten, order.argsort())
+        weights, ends = batch.case_weights()[order], np.bincount(slices.codes).cumsum()
         parts = zip(np.split(z, ends[:-1]), np.split(weights, ends[:-1]), means, strict=True)
         centred = [(np.subtract(b, mean, out=b), w / w.sum()) for b, w, mean in parts]
         return cls(share, (means,), centred, rows=rows)
@@ -256,8 +256,9 @@ class SlicedMethod(KernelMethod):
 
     def cut(self, rows: Batch, schema: Schema, p: int, ridge: float = 0.0) -> Slices:
         """The slices of these rows, for a fit to p columns."""
-        default = 2 if schema.groups else self.default_slices(rows.n, p)
-        default = within_reach(default, rows.n, wide=bool(ridge))
+        n = rows.nobs
+        default = 2 if schema.groups else self.default_slices(n, p)
+        default = within_reach(default, n, wide=bool(ridge))
         return make_slices(rows, schema, self.nslices, default, self.slicing)
 
     def measure(self, source: Source) -> Measured:
@@ -331,7 +332,7 @@ class SlicedMethod(KernelMethod):
                 trace = sum(f.item() * kernel(part).trace() for f, part in parts)
             else:
                 trace = kernel(m.of(basis)).trace()
-            statistic = float(fit.source.n * trace)
+            statistic = float(fit.nobs * trace)
             df = free * distinct_entries(basis.shape[1], self.order)
             normal = None if fit.weighted else chi2_sf(statistic, df)
             tests.append(

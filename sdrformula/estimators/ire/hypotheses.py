@@ -86,7 +86,7 @@ def _test(
     estimate: IREEstimate, kind: str, discrepancy: Discrepancy, statistic: float, df: int
 ) -> ClassicalTest:
     """The record. The χ² law would count a case weight as that many rows, so it is left out."""
-    weighted = estimate.regression.source.head().weights is not None
+    weighted = estimate.regression.source.outcomes().weighted
     return ClassicalTest(
         name=f"Cook and Ni's {kind} test",
         assumes="linearly related predictors, and very many rows",

@@ -95,7 +95,7 @@ class SliceRegression:
         is singular when, say, two dummies are 0 throughout two slices. The slopes are then no more
         certain than elsewhere, so what has no variance gets the 1 that independence would give.
         """
-        (g, q, _), n = self.slopes.shape, self.source.n
+        (g, q, _), n, nobs = self.slopes.shape, self.source.n, self.source.outcomes().nobs
         terms = [
             (self.slopes_within(basis), np.broadcast_to(axes, (g, *axes.shape[-2:])))
             for basis, axes in jobs
@@ -117,12 +117,12 @@ class SliceRegression:
         out = []
         for total, (slopes, axes) in zip(sums, terms, strict=True):
             mean, singular = ((self.slopes - slopes) @ axes).reshape(g, -1), False
-            for k, rows in enumerate(n * self.share):
-                gamma = total[k] / rows - np.outer(mean[k], mean[k])
+            for k, share in enumerate(self.share):
+                gamma = total[k] / (n * share) - np.outer(mean[k], mean[k])
                 padding = np.arange(self.counts[k] * axes.shape[-1], len(gamma))
                 gamma[padding, padding] = 1
                 inverse, filled = _invert(gamma)
-                total[k], singular = rows * inverse, singular or filled
+                total[k], singular = nobs * share * inverse, singular or filled
             out.append(Discrepancy(self.slopes @ axes, total, singular))
         return out
 

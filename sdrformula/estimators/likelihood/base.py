@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol, cast
 
 from sdrformula.engine.fit import Fit, Method
 from sdrformula.engine.hypothesis import ClassicalTest, chi2_sf
-from sdrformula.engine.source import Source, effective_size
 
 NOT_NESTED = "Each dimension has its own fit: use basis(d), not the first d columns."
 
@@ -35,7 +34,7 @@ class LikelihoodMethod(Method):
     def dimension_tests(self, fit: Fit, count: int) -> list[ClassicalTest]:
         """The likelihood ratio of each dimension against the saturated model."""
         full, rows = self.maximum(fit, fit.estimate.rank), fit.source.outcomes()
-        plain = rows.weights is None and rows.cluster is None  # or the law is not χ²
+        plain = not rows.weighted and rows.cluster is None  # or the law is not χ²
         tests = []
         for llf, df_model in (self.maximum(fit, d) for d in range(count)):
             statistic, df = max(2 * (full.llf - llf), 0.0), full.df_model - df_model
@@ -49,12 +48,6 @@ class LikelihoodMethod(Method):
                 )
             )
         return tests
-
-
-def effective_rows(source: Source) -> float:
-    """n; with weights, their effective size."""
-    weights = source.outcomes().weights
-    return source.n if weights is None else effective_size(weights)
 
 
 def normal_llf(n: float, p: int, log_det: float) -> float:

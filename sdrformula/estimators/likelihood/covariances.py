@@ -22,7 +22,6 @@ from sdrformula.estimators.likelihood.base import (
     NOT_NESTED,
     LikelihoodMethod,
     Maximum,
-    effective_rows,
     normal_llf,
 )
 from sdrformula.estimators.options import SliceCounts, SlicingRule
@@ -52,7 +51,7 @@ class CovarianceMethod(LikelihoodMethod):
 
     def fit(self, source: Source, numdir: int) -> "CovarianceEstimate":
         def cut(p: int) -> Slices:
-            default = min(max(source.n // (ROWS_PER_COLUMN * p), 2), MOST_SLICES)
+            default = min(max(source.outcomes().nobs // (ROWS_PER_COLUMN * p), 2), MOST_SLICES)
             d = min(numdir, p - 1)
             check_work(
                 f"Newton's method for {d} directions of {p} columns",
@@ -74,7 +73,7 @@ class CovarianceMethod(LikelihoodMethod):
             rank=scale.p,
             slices=slices,
             method=self,
-            n=effective_rows(source),
+            n=source.outcomes().effective_size,
             share=share,
             root=root,
             covariances=root @ covariances @ root,

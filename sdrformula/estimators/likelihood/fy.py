@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.data import Dataset, check_aligned
+from sdrformula.engine.counts import in_proportion
 from sdrformula.engine.source import MemorySource, Source
 from sdrformula.engine.types import Matrix
 from sdrformula.errors import DataError, SDRError, UnsupportedError
@@ -22,10 +23,11 @@ class FeatureFunction:
     f: Callable[[Any], Any]
 
     def __call__(self, source: Source) -> Matrix:
-        values = _numbers(self.f(Dataset(source).endog().copy()))
-        if len(values) != source.n:
-            raise DataError(f"fy returned {len(values)} rows for {source.n} values of y.")
-        return _finite(values)
+        shown, first = in_proportion(source.outcomes())
+        y = Dataset(source).endog()[shown].copy()
+        if len(values := _numbers(self.f(y))) != len(y):
+            raise DataError(f"fy returned {len(values)} rows for {len(y)} values of y.")
+        return _finite(values[first])
 
     def __repr__(self) -> str:
         name = getattr(self.f, "__name__", "")

@@ -124,6 +124,6 @@ class PFC(LikelihoodMethod):
             raise SDRError(f"degree= does not apply: {name!r} has classes. Leave it out.")
         if not (sliced or classes):
             return of_powers(source, self.degree or DEGREE), None
-        default = within_reach(dr_default(len(schema.columns)), source.n)
+        default = within_reach(dr_default(len(schema.columns)), rows.nobs)
         slices = make_slices(rows, schema, self.nslices, default, self.slicing)
         return of_slices(source, slices), slices

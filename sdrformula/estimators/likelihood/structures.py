@@ -16,7 +16,7 @@ from sdrformula.engine.spectrum import eigen, general_position
 from sdrformula.engine.standardize import standardize
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import DataError, all_constant, warn
-from sdrformula.estimators.likelihood.base import Maximum, effective_rows, normal_llf
+from sdrformula.estimators.likelihood.base import Maximum, normal_llf
 from sdrformula.estimators.likelihood.features import WhitenedFeatures
 
 EXACT = 1e-12  # the least share of a variance left to the errors: less is rounding
@@ -38,10 +38,10 @@ class Unstructured(Spectrum):
     @classmethod
     def of(cls, features: WhitenedFeatures, slices: Slices | None) -> "Unstructured":
         source, r = features.source, features.r
-        if source.n <= (p := len(source.schema.columns)) + r:
+        if (n := source.outcomes().nobs) <= (p := len(source.schema.columns)) + r:
             raise DataError(
                 f'structure="unstr" needs more rows than columns and features together, {p} + {r}, '
-                f'and there are {source.n}. Use structure="aniso", or fewer of either.'
+                f'and there are {n}. Use structure="aniso", or fewer of either.'
             )
         scale, moments = standardize(source, features=features.of)
         assert moments.cross is not None
@@ -55,7 +55,7 @@ class Unstructured(Spectrum):
             eigenvectors=vectors,
             strength=np.maximum(values, 0),
             moments=moments,
-            n=effective_rows(source),
+            n=source.outcomes().effective_size,
             r=r,
         )
 
@@ -89,8 +89,8 @@ class Diagonal(SolvedEstimate[Solution]):
     @classmethod
     def of(cls, features: WhitenedFeatures, slices: Slices | None, isotropic: bool) -> "Diagonal":
         source, r = features.source, features.r
-        if source.n <= r + 1:
-            raise DataError(f"{r} features of y fit all {source.n} rows exactly. Use fewer.")
+        if (n := source.outcomes().nobs) <= r + 1:
+            raise DataError(f"{r} features of y fit all {n} rows exactly. Use fewer.")
         origin = source.head().x.mean(axis=0)
         with np.errstate(over="ignore", invalid="ignore"):
             sums = source.reduce(partial(_sums, origin, features.of))
@@ -105,7 +105,7 @@ class Diagonal(SolvedEstimate[Solution]):
             scale=Centre(origin + shift, kept),
             rank=min(len(kept), r),
             slices=slices,
-            n=effective_rows(source),
+            n=source.outcomes().effective_size,
             isotropic=isotropic,
             variances=variances[kept],
             cross=joint[:, kept],

@@ -43,11 +43,12 @@ def split(rows: Batch, ordered: bool) -> tuple[Codes, Codes]:
                 f'method="sparse" needs a cluster for each of its {FOLDS} folds, '
                 f"and there are {len(first)}."
             )
-        middle = np.bincount(cluster, rank) / np.bincount(cluster)
+        counts = rows.frequencies()[order]
+        middle = np.bincount(cluster, counts * rank) / np.bincount(cluster, counts)
         rank = np.lexsort((first, middle)).argsort()[cluster]
     elif not ordered:  # each class starts afresh, so that the classes' names do not matter
         rank -= rank[np.searchsorted(y[order], y[order])]
-    if rank.max() < FOLDS - 1 or rows.n < 2 * FOLDS:
+    if rank.max() < FOLDS - 1 or rows.nobs < 2 * FOLDS:
         raise DataError(
             f'method="sparse" cross-validates over {FOLDS} folds, so it needs {2 * FOLDS} rows, '
             f"with {FOLDS} different ones{'' if ordered else ' in some class'}."
@@ -56,15 +57,24 @@ def split(rows: Batch, ordered: bool) -> tuple[Codes, Codes]:
 
 
 class Folds:
-    """The regression of scores Fθ of the response on standardised predictors z, row by row."""
+    """The regression of scores Fθ of the response on standardised predictors z, row by row.
+
+    Each row of z and F is times the root of its count, and `n` and `sizes` are in observations.
+    """
 
     def __init__(
-        self, z: Matrix, features: Matrix, fold: Codes, cluster: Codes | None = None
+        self,
+        z: Matrix,
+        features: Matrix,
+        fold: Codes,
+        cluster: Codes | None = None,
+        counts: Vector | None = None,
     ) -> None:
-        self.cluster = cluster
-        self.z, self.features, (self.n, self.p) = z, features, z.shape
+        self.cluster, self.counts = cluster, np.ones(len(z)) if counts is None else counts
+        self.z, self.features, self.p = z, features, z.shape[1]
         self.trains = fold != np.arange(SETS)[:, None]
-        self.sizes = self.trains.sum(axis=1)
+        self.sizes = self.trains @ self.counts
+        self.n = round(self.sizes[-1])
 
     @cached_property
     def cross(self) -> Tensor:
@@ -73,7 +83,11 @@ class Folds:
 
     def training(self, k: int, columns: Codes) -> tuple[Matrix, Matrix]:
         """Rows with the mean products of training set k: some `columns` of z, and F."""
-        return self.z[:, columns][self.trains[k]], self.features[self.trains[k]]
+        z, features = self.z[:, columns][self.trains[k]], self.features[self.trains[k]]
+        if len(z) == self.sizes[k]:
+            return z, features
+        factor = np.sqrt(len(z) / self.sizes[k])
+        return z * factor, features * factor
 
     def assess(self, scores: Matrix, candidates: Candidates) -> tuple[Tensor, Vector]:
         """The mean products (SETS, candidates, p) of z with the residuals; and held-out errors."""
@@ -82,11 +96,11 @@ class Folds:
         return self._mean_products(residuals), (residuals[~self.trains] ** 2).sum(axis=0) / self.n
 
     def losses(self, scores: Matrix, candidates: Candidates) -> Iterator[Matrix]:
-        """For each fold, the squared error of each of its rows under each candidate."""
+        """For each fold, the squared error of an observation in each row, under each candidate."""
         columns, slopes = candidates
         for k, held in enumerate(~self.trains[:FOLDS]):
             fitted = self.z[np.ix_(held, columns)] @ slopes[k]
-            yield (self.features[held] @ scores[k, :, None] - fitted) ** 2
+            yield (self.features[held] @ scores[k, :, None] - fitted) ** 2 / self.counts[held, None]
 
     def refit(self, k: int, score: Vector, columns: Codes, slopes: Matrix) -> Matrix:
         """Least squares in training set k, on those of the `columns` that each candidate uses."""
@@ -99,7 +113,7 @@ class Folds:
 
     def _mean_products(self, values: Tensor) -> Tensor:
         kept = values.mT * (self.trains / self.sizes[:, None])[:, None]
-        products: Tensor = (kept.reshape(-1, self.n) @ self.z).reshape(SETS, -1, self.p)
+        products: Tensor = (kept.reshape(-1, len(self.z)) @ self.z).reshape(SETS, -1, self.p)
         return products
 
 

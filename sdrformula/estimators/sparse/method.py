@@ -74,7 +74,7 @@ class SparseSIR(Method):
     name = "sparse"
     title = "Sparse sliced inverse regression"
     aim = Aim("central", 1)
-    support: ClassVar[Support] = Support(labels=True)
+    support: ClassVar[Support] = Support(labels=True, counts=True)
 
     nslices: SliceCounts = None
 
@@ -86,7 +86,7 @@ class SparseSIR(Method):
     def fit(self, source: Source, numdir: int) -> SparseEstimate:
         rows = source.rows('method="sparse"')
         n, p = rows.x.shape
-        default = min(SLICES, max(2, n // FOLDS))
+        default = min(SLICES, max(2, rows.nobs // FOLDS))
         slices = make_slices(rows, source.schema, self.nslices, default, "even")
         width = p + slices.count
         tall = n > 2 * width
@@ -97,9 +97,12 @@ class SparseSIR(Method):
         features, trend = _features(source, slices)
         order, fold = split(rows, ordered=trend is not None)
         # Without sums of products the lasso gathers columns, so those should be contiguous.
-        z, centre, spread = _standardize(rows.x[order] if tall else rows.x.T.take(order, axis=1).T)
-        cluster = None if rows.cluster is None else rows.cluster[order]
-        folds = (TallFolds if tall else Folds)(z, features[order], fold, cluster)
+        x = rows.x[order] if tall else rows.x.T.take(order, axis=1).T
+        ordered = source.outcomes().take(order)
+        z, centre, spread = _standardize(x, ordered.counts)
+        folds = (TallFolds if tall else Folds)(
+            z, features[order], fold, ordered.cluster, ordered.counts
+        )
         found = search(folds, trend, numdir)
         slopes = full_basis(folds, found)
         directions = np.zeros((p, slopes.shape[1]))
@@ -130,8 +133,12 @@ class SparseSIR(Method):
 
 
 def _features(source: Source, slices: Slices) -> tuple[Matrix, Vector | None]:
-    """Functions of y with covariance I, and their mixture that rises with y if y has an order."""
-    response, n = source.schema.responses[0], source.n
+    """Functions of y with covariance I, and their mixture that rises with y if y has an order.
+
+    Each row is times the root of its count.
+    """
+    response, rows = source.schema.responses[0], source.outcomes()
+    n = rows.nobs
     classes = source.head().labels is not None or (response.levels and not response.ordered)
     if classes:
         raw = np.eye(slices.count)[slices.codes]
@@ -139,14 +146,18 @@ def _features(source: Source, slices: Slices) -> tuple[Matrix, Vector | None]:
         knots = scipy.special.ndtri(slices.sizes[:-1].cumsum() / n)
         scores = scipy.special.ndtri(midranks(source))[:, None]
         raw = np.hstack([scores, np.maximum(scores - knots, 0)])
-    raw -= raw.mean(axis=0)
+    raw -= np.average(raw, axis=0, weights=rows.counts)
+    raw *= np.sqrt(rows.frequencies())[:, None]
     features: Matrix = orth(raw, rcond=1e-9) * np.sqrt(n)
     trend = raw[:, 0] @ features
     return features, None if classes else trend / np.linalg.norm(trend)
 
 
-def _standardize(x: Matrix) -> tuple[Matrix, Centre, Vector]:
-    """The columns that vary, at mean 0 and variance 1; and their spreads. Overwrites `x`."""
+def _standardize(x: Matrix, counts: Vector | None) -> tuple[Matrix, Centre, Vector]:
+    """The columns that vary, at mean 0 and variance 1; and their spreads. Overwrites `x`.
+
+    Each row is times the root of its count.
+    """
     low, high = x.min(axis=0), x.max(axis=0)
     size = np.maximum(np.maximum(-low, high), 1e-300)
     kept = np.flatnonzero(high / size - low / size > 1e-14)
@@ -154,9 +165,12 @@ def _standardize(x: Matrix) -> tuple[Matrix, Centre, Vector]:
         raise all_constant()
     size = 2.0 ** np.floor(np.log2(size))  # dividing by this is exact, and stops any overflow
     x /= size
-    mean = x.mean(axis=0)
+    n = len(x) if counts is None else counts.sum()
+    mean = x.mean(axis=0) if counts is None else counts @ x / n
     x -= mean
+    if counts is not None:
+        x *= np.sqrt(counts)[:, None]
     z = x if len(kept) == len(mean) else x[:, kept]
-    spread = np.sqrt(np.einsum("ij,ij->j", z, z) / len(z))
+    spread = np.sqrt(np.einsum("ij,ij->j", z, z) / n)
     z /= spread
     return z, Centre(mean * size, kept), spread * size[kept]

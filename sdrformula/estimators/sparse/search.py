@@ -112,10 +112,12 @@ def _choose(folds: Folds, scores: Matrix, candidates: Candidates) -> Direction |
     gap = error - error[best]
     variance = np.zeros(len(gap))  # of the gap, from its sums within rows or clusters
     for held, losses in zip(~folds.trains, folds.losses(scores, candidates), strict=False):
-        terms = losses - losses[:, [best]] - gap
-        if folds.cluster is not None:
-            terms = cell_sums(terms, folds.cluster[held], folds.cluster.max() + 1)
-        variance += (terms**2).sum(axis=0)
+        terms, counts = losses - losses[:, [best]] - gap, folds.counts[held]
+        if folds.cluster is None:
+            variance += counts @ terms**2
+        else:
+            sums = cell_sums(terms * counts[:, None], folds.cluster[held], folds.cluster.max() + 1)
+            variance += (sums**2).sum(axis=0)
     standard_error = np.sqrt(variance) / folds.n
     size = np.count_nonzero(candidates.slopes[-1], axis=0)
     near = np.flatnonzero((gap <= NEGLIGIBLE * standard_error) & (size > 0))

@@ -48,7 +48,7 @@ class CUME(Ridged, Stein):
 
     def kernel(self, m: SteinMoments) -> Matrix:
         """M = E{c(ỹ)c(ỹ)′}, for c(t) = E{z 1(y ≤ t)} and ỹ a copy of y."""
-        source, scale, n = m.source, m.scale, m.n
+        source, scale, n = m.source, m.scale, m.source.n
         rows = source.outcomes()
         ranks = rows.y[:, 0]
         order = np.argsort(ranks)

@@ -73,7 +73,7 @@ class IHT(Stein):
         return responses.powers(source, 1)
 
     def _test_trailing(self, fit: Fit, count: int) -> list[ClassicalTest]:
-        tails = fit.source.n * np.cumsum(fit.spectrum.strength[::-1])[::-1]
+        tails = fit.nobs * np.cumsum(fit.spectrum.strength[::-1])[::-1]
         name, assumes = "Sum of the trailing eigenvalues", "nothing, as it has no p-value"
         return [
             ClassicalTest(name=name, assumes=assumes, statistic=tail, df=nan)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sdrformula.engine.cells import cross, identity, scatter, times
+from sdrformula.engine.counts import in_proportion
 from sdrformula.engine.fit import Aim, Fit
 from sdrformula.engine.hermite import Hermite, squared_norms
 from sdrformula.engine.hypothesis import ClassicalTest, Mixture, chi2_sf
@@ -43,7 +44,7 @@ class SteinMoments:
     covariance : (K, K)
         Of the features.
     n, p, k : int
-        The numbers of rows, predictors and features.
+        The numbers of observations, predictors and features.
 
     Examples
     --------
@@ -62,7 +63,7 @@ class SteinMoments:
 
     @property
     def n(self) -> int:
-        return self.source.n
+        return self.source.outcomes().nobs
 
     @property
     def p(self) -> int:
@@ -108,11 +109,11 @@ class SteinMoments:
         # nothing, since F is centred.
         for pair in combinations(range(-order, 0), 2):
             np.moveaxis(tensor, pair, (-2, -1))[..., range(p), range(p)] -= lower[..., None]
-        tensor /= self.n
+        tensor /= self.source.n
         return tensor
 
     def square(self, order: int, *, adjust: bool = False) -> Matrix:
-        """Σₖ Dᵣ′Dᵣ, p × p. With `adjust`, less the terms that pair a row with itself."""
+        """Σₖ Dᵣ′Dᵣ, p × p. With `adjust`, less each observation's pairing with itself."""
         (kernel,) = self.squares(order, [slice(None)])
         return self.without_own_terms(kernel, {order: 1.0}) if adjust else kernel
 
@@ -136,33 +137,33 @@ class SteinMoments:
     def mean_square(self) -> float:
         """The mean of |F|², from the rows: a residual's `variance` can have lost its digits."""
         features = self.features
-        return float(self.source.reduce(lambda b: b.weigh(features(b) ** 2).sum()) / self.n)
+        return float(self.source.reduce(lambda b: b.weigh(features(b) ** 2).sum()) / self.source.n)
 
     def squares(self, order: int, parts: list[slice], basis: Matrix | None = None) -> list[Matrix]:
         """`square` for each part of the features, in whichever form is the cheaper."""
-        if not use_pairs(self.n, self.p if basis is None else basis.shape[1], self.k, order):
+        n = self.source.n
+        if not use_pairs(n, self.p if basis is None else basis.shape[1], self.k, order):
             tensors = self.derivative(order, basis)
             return [contract(tensors[part]) for part in parts]
-        rows = self.source.take(np.arange(self.n))
-        z, f = self.scale.z(rows.x, basis), rows.weigh(self.features(rows)) / self.n
+        rows = self.source.take(np.arange(n))
+        z, f = self.scale.z(rows.x, basis), rows.weigh(self.features(rows)) / n
         return [pair_kernel(z, f[:, part], Hermite(order).contraction) for part in parts]
 
     def without_own_terms(self, kernel: Matrix, shares: dict[int, float]) -> Matrix:
-        """Take the terms that pair a row with itself, which are noise, from a sum of squares.
+        """Take each observation's pairing with itself, which is noise, from a sum of squares.
 
         `shares` gives the multiple of each order's square that the sum holds.
         """
-        n, scale, features = self.n, self.scale, self.features
+        n, scale, features = self.source.n, self.scale, self.features
 
         def own_terms(block: Batch) -> tuple[Matrix, float]:
-            z = scale.z(block.x)
-            size, s = squared_norms(block.weigh(features(block))), squared_norms(z)
+            z, pairs = scale.z(block.x), block.squared_weights()
+            size, s = pairs * squared_norms(features(block)), squared_norms(z)
             along, level = np.zeros(block.n), 0.0
             for order, share in shares.items():
                 a, b, c = Hermite(order).contraction(s, 2 * s, scale.p)
                 along, level = along + share * (a - 2 * b), level + share * np.sum(size * c)
-            pairs = block.n if block.weights is None else float(block.weights @ block.weights)
-            return scatter(z, size * along) + level * identity(scale.p), pairs
+            return scatter(z, size * along) + level * identity(scale.p), float(pairs.sum())
 
         diagonal, own_pairs = self.source.reduce(own_terms)
         return (n**2 * kernel - diagonal) / (n**2 - own_pairs)
@@ -173,7 +174,7 @@ class SteinMoments:
         # One tensor serves every span in one pass, unless it is far larger than theirs together.
         needed = sum(distinct_entries(b.shape[1], order) for b in bases)
         wasteful = distinct_entries(p, order) > needed + 10 * p * len(bases)
-        if wasteful or use_pairs(self.n, p, self.k, order):
+        if wasteful or use_pairs(self.source.n, p, self.k, order):
             return np.array([self.squares(order, [slice(None)], b)[0].trace() for b in bases])
         squares = self.derivative(order, basis) ** 2
         return np.array([squares[:, *[span] * order].sum() for span in columns])
@@ -274,15 +275,17 @@ class Stein(KernelMethod):
         return type(self).features is not Stein.features
 
     def _users_features(self, source: Source) -> Transformed:
-        name, n = type(self).__name__, source.n
+        name, rows = type(self).__name__, source.outcomes()
         if not (self._is_users() or type(self).kernel is Stein.kernel):
             raise SDRError(f"{name} inherits a kernel with features of its own. Subclass Stein.")
-        f = np.asarray(self.features(source.outcomes().y[:, 0].copy()), dtype=float)
+        shown, first = in_proportion(rows)
+        y = rows.y[shown, 0].copy()
+        f, n = np.asarray(self.features(y), dtype=float), len(y)
         if f.ndim not in (1, 2) or len(f) != n or not f.size:
             raise SDRError(f"{name}.features must return {n} rows, as in y, not shape {f.shape}.")
         if not (np.isfinite(f).all() and np.ptp(f, axis=0).any()):
             raise DataError(f"{name}.features returned values that are constant, or not finite.")
-        return responses.centred(source, f.reshape(n, -1))
+        return responses.centred(source, f.reshape(n, -1)[first])
 
     def _orders(self) -> tuple[int, ...]:
         return (self.order,)

@@ -135,7 +135,7 @@ def _normal_tests(fit: Fit, count: int, variance: float) -> list[ClassicalTest]:
     tests = []
     for m in range(count):
         trailing = fit.spectrum.eigenvalues[m:]
-        statistic = float(fit.source.n * trailing @ trailing / (2 * variance))
+        statistic = float(fit.nobs * trailing @ trailing / (2 * variance))
         df = distinct_entries(len(trailing), 2)
         test = norm_test(fit, statistic, df, chi2_sf(statistic, df))
         tests.append(replace(test, name="Li's chi-squared test"))

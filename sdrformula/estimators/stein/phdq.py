@@ -73,7 +73,7 @@ class PHDQ(Stein):
             residual = y(block) - (slope @ _design(scale.z(block.x, vectors)))[:, None]
             return float(block.weigh(residual**2).sum())
 
-        left = source.n - len(cross)
+        left = m.n - len(cross)
         # An exact quadratic leaves only rounding, which must not count as evidence.
         error = max(
             source.reduce(in_strips(squared_error, len(cross))), 1e-22 * float(effects @ effects)
@@ -104,9 +104,9 @@ def _normal_equations(m: SteinMoments, rotation: Matrix | None) -> tuple[Matrix,
     """The Cholesky factor of X′X, and X′y, for the quadratic in z turned by `rotation`."""
     source, scale, y = m.source, m.scale, m.features
     terms = distinct_entries(scale.p + 1, 2)
-    if source.n <= terms:
+    if m.n <= terms:
         raise DataError(
-            f'method="phdq" fits a quadratic with {terms} terms, and there are only {source.n} '
+            f'method="phdq" fits a quadratic with {terms} terms, and there are only {m.n} '
             'rows. Use fewer predictors, or method="phdres".'
         )
 

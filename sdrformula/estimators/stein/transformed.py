@@ -143,7 +143,7 @@ class Pooled(Stein):
         # Whitening leaves only H₃ with a mean, which is the tensor of a constant feature.
         extended = replace(m, features=with_constant, covariance=identity(m.k + 1))
         third, skewness = extended.squares(3, [slice(m.k), slice(m.k, None)])
-        variance = m.source.reduce(norms) / m.n - [0, skewness.trace()]
+        variance = m.source.reduce(norms) / m.source.n - [0, skewness.trace()]
         w2, w3 = _precision(2, m.p, variance[0]), _precision(3, m.p, variance[1])
         kernel = m.square(1) + w2 * m.square(2) + w3 * third
         return m.without_own_terms(kernel, {1: 1.0, 2: w2, 3: w3})

@@ -41,7 +41,7 @@ class RiskMoments(NamedTuple):
 
         factors = np.column_stack([sets.event, sets.exposure, np.ones(source.n)])
         rows = source.outcomes().replace(y=factors, labels=sets.slices.codes)
-        seen, expected, ending = source.with_outcomes(rows).reduce(sums)
+        seen, expected, ending = source.with_outcomes(rows).reduce(sums) * (rows.nobs / rows.n)
         groups = [own for own in sets.by_group() if sets.events[own.start] > 0]
         for own in groups:
             later = np.zeros_like(ending[0])
