@@ -128,8 +128,8 @@ def test_sparse_takes_counts_but_no_case_weights():
 @pytest.mark.parametrize("extra", [None, "weights", "group", "cluster"])
 def test_the_bootstrap_draws_observations(extra):
     columns = {extra: EXTRAS[extra]} if extra else {}
-    table, long = (res.bootstrap(1, rng=0).bse for res in both("sir", **columns))
-    assert_allclose(table, long, rtol=0.12)
+    distances = (res.bootstrap(1, rng=0).distances for res in both("sir", **columns))
+    assert_allclose(*(np.quantile(each, [0.5, 0.9]) for each in distances), rtol=0.1)
 
 
 def test_resampling_a_billion_observations():

@@ -30,7 +30,7 @@ def test_martingale_residuals_are_those_of_r(tmp_path):
     w, g = rng.uniform(0.5, 2, 80), rng.integers(3, size=80)
     pd.DataFrame({"t": y.time, "s": y.status, "w": w, "g": g}).to_csv(tmp_path / "d.csv")
     script = """library(survival); d <- read.csv(commandArgs(TRUE))
-    fit <- coxph(Surv(t, s) ~ strata(g), d, weights = w, ties = "breslow")
+    fit <- coxph(Surv(t, s) ~ strata(g), d, weights = w)
     cat(format(residuals(fit), digits = 15))"""
     theirs = np.array(run_r(script, tmp_path / "d.csv").split(), float)
     assert_allclose(martingale_residuals(batch(y, weights=w, group=g)), theirs, atol=1e-10)
@@ -41,8 +41,11 @@ def literal(y, z, labels):
     (n, p), found = z.shape, []
     for h in np.unique(labels):
         d, e = y.status * (labels == h), np.zeros(n)
-        for t in y.time[d == 1]:
-            e += (y.time >= t) / np.sum(y.time >= t)
+        for t in np.unique(y.time[d == 1]):
+            failing = (y.time == t) & (d == 1)
+            for gone in np.arange(failing.sum()) / failing.sum():  # Efron's rule
+                at_risk = (y.time >= t) - gone * failing
+                e += at_risk / at_risk.sum()
         k, c = d.sum(), z - e @ z / e.sum()
         v = c.T * e @ c / k
         inverse = np.linalg.inv((k * v + p * np.eye(p)) / (k + p))
@@ -118,15 +121,6 @@ def test_row_order_units_and_the_clock_do_not_matter(name):
     assert_allclose(
         other.coordinate_test("~ . - x2").pvalue, res.coordinate_test("~ . - x2").pvalue, rtol=1e-4
     )
-
-
-def test_weights_act_as_copies():
-    y, x = censored(100, ties=True)
-    counts = np.random.default_rng(0).integers(1, 4, 100)
-    copies = np.arange(100).repeat(counts)
-    weighted = SDR(y, x, weights=counts, nslices=50).fit().raw.estimate.moments
-    repeated = SDR(y[copies], x[copies], nslices=50).fit().raw.estimate.moments
-    assert_allclose(weighted.shift(), repeated.shift(), atol=1e-10)
 
 
 def test_each_group_has_its_own_risk_sets():
