@@ -20,7 +20,7 @@ from sdrformula.errors import DataError
 
 LEAST_EVENTS = 5  # in a slice, on average, unless the user asks for more slices
 SAME_TIME = 2.0**-26  # the root of the machine's precision, 1.5e-8
-TINY_TIMES = 1e-3  # a mean time below this is in tiny units
+SAME_DIGITS, ROUNDING = 2.0**-16, 1e-12  # shares of a time itself, and of the median time
 
 
 class RiskSets(NamedTuple):
@@ -103,11 +103,15 @@ def time_ranks(time: Vector) -> Codes:
     """0 for the earliest time, 1 for the next, …, with ties as in R's survival (`aeqSurv`).
 
     Neighbours are tied if they differ by `SAME_TIME`, absolutely or relative to the mean of the
-    distinct times. In tiny units the absolute rule would tie every time, so it shrinks with them.
+    distinct times. That alone would tie all times in tiny units, and all the early ones when the
+    last is vast. So they must also agree to about five digits, or both be 0 but for rounding.
     """
     times, rank = np.unique(time, return_inverse=True)
-    mean = np.abs(times).mean() if len(times) else 0.0
-    apart = np.diff(times) > SAME_TIME * max(mean, min(mean / TINY_TIMES, 1))
+    if len(times) < 2:
+        return rank
+    size = np.abs(times)
+    own = SAME_DIGITS * size[1:] + ROUNDING * size[len(size) // 2]
+    apart = np.diff(times) > np.minimum(SAME_TIME * max(size.mean(), 1), own)
     return np.append(0, np.cumsum(apart))[rank]
 
 

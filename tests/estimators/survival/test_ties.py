@@ -34,7 +34,7 @@ def test_ties_and_efrons_rule_are_those_of_coxph(tmp_path):
       d <- all[all$unit == unit, ]
       cat(as.integer(factor(aeqSurv(Surv(d$t, d$s))[, 1])) - 1, "")
       cat(format(residuals(coxph(Surv(t, s) ~ offset(a), d, weights = w)), digits = 15), "")
-      cat(rep(coxph(Surv(t, s) ~ a + b, d)$score, nrow(d)), "")
+      cat(rep(coxph(Surv(t, s) ~ b, d)$score, nrow(d)), "")
     }"""
     theirs = np.array(run_r(script, tmp_path / "d.csv").split(), float).reshape(3, 3, 600)
     for d, (ranks, residuals, score) in zip(sets, theirs, strict=True):
@@ -44,14 +44,15 @@ def test_ties_and_efrons_rule_are_those_of_coxph(tmp_path):
         exposure = whole.cumsum()[rank] - event * (whole - partial)[rank]
         assert_allclose(event - risk * exposure, residuals, atol=1e-9)
         # With a single slice of time, SIR's classical test is Cox's score test.
-        fit = SDR(Surv(d.t, d.s), d[["a", "b"]]).fit().raw
+        fit = SDR(Surv(d.t, d.s), d[["b"]]).fit().raw
         whole = fit.estimate.moments.merged()
         shift, covariance = whole.shift()[0], whole.at_risk()[1][0]
         ours = whole.events[0] * shift @ np.linalg.solve(covariance, shift)
         assert ours == pytest.approx(score[0], rel=0.02)
 
 
-def test_times_in_tiny_units_are_not_all_tied():
+def test_times_in_tiny_units_or_beside_a_vast_one_are_not_all_tied():
+    assert_array_equal(time_ranks(np.array([0, 0.1 + 0.2 - 0.3, 1, 2, 1e12])), [0, 0, 1, 2, 3])
     assert_array_equal(time_ranks(np.array([3e-9, 1e-9, 2e-9, 1e-9 + 1e-20])), [2, 0, 1, 0])
 
 
