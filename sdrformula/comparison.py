@@ -67,7 +67,8 @@ def compare(
 
     Examples
     --------
-    >>> import numpy as np
+    >>> import numpy as np, pandas as pd
+    >>> from sdrformula import compare
     >>> df = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 3)), columns=["a", "b", "c"])
     >>> df["y"] = df.a**2
     >>> table = compare("y ~ .", df, ["save"])

@@ -68,6 +68,7 @@ class SDRTransformer(Stamped, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
     >>> from sklearn.datasets import load_wine
     >>> from sklearn.neighbors import KNeighborsClassifier
     >>> from sklearn.pipeline import make_pipeline
+    >>> from sdrformula.sklearn import SDRTransformer
     >>> X, y = load_wine(return_X_y=True)
     >>> make_pipeline(SDRTransformer(2), KNeighborsClassifier()).fit(X, y).score(X, y) > 0.98
     True
@@ -114,6 +115,8 @@ class SDRTransformer(Stamped, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
 
         Examples
         --------
+        >>> import numpy as np
+        >>> from sdrformula.sklearn import SDRTransformer
         >>> x = np.random.default_rng(0).normal(size=(200, 3))
         >>> SDRTransformer(1).fit(x, x[:, 1], sample_weight=x[:, 0] > 0).components_.argmax()
         np.int64(1)
@@ -185,6 +188,8 @@ class SDRTransformer(Stamped, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
 
         Examples
         --------
+        >>> import numpy as np
+        >>> from sdrformula.sklearn import SDRTransformer
         >>> x = np.random.default_rng(0).normal(size=(200, 3))
         >>> SDRTransformer(1).fit(x, x[:, 1]).transform(x[:5]).shape
         (5, 1)
@@ -207,6 +212,7 @@ class SDRTransformer(Stamped, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
 
         Examples
         --------
+        >>> from sdrformula.sklearn import SDRTransformer
         >>> SDRTransformer(method="save").set_params(method__nslices=4).method.nslices
         4
         """
@@ -234,6 +240,7 @@ class SDRTransformer(Stamped, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
         Examples
         --------
         >>> from sdrformula import SIR
+        >>> from sdrformula.sklearn import SDRTransformer
         >>> SDRTransformer(method=SIR(nslices=5)).get_params()["method__nslices"]
         5
         """
@@ -261,6 +268,8 @@ class SDRTransformer(Stamped, ClassNamePrefixFeaturesOutMixin, TransformerMixin,
 
         Examples
         --------
+        >>> import numpy as np
+        >>> from sdrformula.sklearn import SDRTransformer
         >>> x = np.random.default_rng(0).normal(size=(200, 3))
         >>> SDRTransformer(2).fit(x, x[:, 1]).get_feature_names_out().tolist()
         ['Dir1', 'Dir2']

@@ -321,6 +321,7 @@ def from_formula(
 
     The `options` are those of `Names`, such as weights and group.
 
+    >>> from sdrformula.data import from_formula
     >>> data = {"y": [1, 2, 3, 4], "a": [1, 2, 4, 8], "g": ["u", "v", "u", "v"]}
     >>> from_formula("y ~ . + I(a^2)", data, {}).source.schema.columns
     ('a', 'gv', 'I(a^2)')
@@ -345,6 +346,7 @@ def from_arrays(
 ) -> Dataset:
     """Take the response and predictors as arrays, lists, series or frames, matched by position.
 
+    >>> from sdrformula.data import from_arrays
     >>> from_arrays([1, 2, 3], [[1, 0], [2, 1], [4, 0]]).source.schema.columns
     ('x1', 'x2')
     """

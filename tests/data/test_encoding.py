@@ -36,7 +36,9 @@ def test_no_training_value_is_kept():
     df = pd.DataFrame({"y": rng.normal(size=5000), "b": rng.normal(size=5000)})
     df["g"], outside = rng.choice(["u", "v"], 5000), rng.normal(size=5000)
     formula = 'y ~ ns(b, 3) + I(b - mean(b[g == "u"])) + scale(outside)'
-    dataset = from_formula(formula, df, {"outside": outside}, weights=df.b**2, cluster=df.index)
+    dataset = from_formula(
+        formula, df, {"outside": outside}, weights=df.b**2, cluster=df.index // 2
+    )
     assert len(json.dumps(dataset.encoding.to_dict())) < 2000
     assert len(pickle.dumps(dataset.encoding)) < 4000
 

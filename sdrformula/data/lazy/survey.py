@@ -24,6 +24,7 @@ from sdrformula.data.lazy.source import (
     spans,
 )
 from sdrformula.data.lazy.unchanged import checksum
+from sdrformula.data.rows.contingency import check_not_table, may_be_counts
 from sdrformula.data.rows.model import ModelRecord
 from sdrformula.data.rows.model_frame import NO_GAPS, Gaps
 from sdrformula.data.rows.model_matrix import learn_design
@@ -132,6 +133,7 @@ def _gather(wanted: Sequence[_Inputs], table: Table) -> list[list[Table]] | None
 
 _SAMPLE_ROWS = 64
 _HEAD_ROWS = 256
+_CELLS = 1_000_000  # values, of data small enough to be read whole for a check
 _USES_CODES = ("as.numeric", "as.double", "as.integer", "ifelse", "cbind")
 
 
@@ -167,7 +169,11 @@ def survey(
     outcomes = Outcomes._make(map(join_each, zip(*(part.outcomes for part in used), strict=True)))
     distinct = join_each([part.distinct for part in used])
     design = learn_design(request, header.numeric, distinct, outcomes.nobs(n))
-    levels, batch = learn_outcomes(outcomes, n, max(part.highest_status for part in parts))
+    status = max(part.highest_status for part in parts)
+    gaps.check_censoring(outcomes, status)
+    levels, batch = learn_outcomes(outcomes, n, status)
+    if may_be_counts(batch) and sum(part.n_input for part in parts) * len(header.names) <= _CELLS:
+        _check_not_table(reader, partitions)
     checksums = tuple(checksum(batch.take(span)) for span in spans(part.n for part in parts))
 
     encoder = PartitionEncoder(reader, design, levels)
@@ -243,6 +249,16 @@ def _check_sample(request: ModelSpec, memory: Memory, parts: list[Table]) -> Non
         if isinstance(node, Call):
             Evaluator(sample, memory, None).value(node)  # which finds the opaque calls
     check_rowwise(request.expressions(), memory, sample, "with partitioned data")
+
+
+def _check_not_table(reader: Reader, partitions: Partitions) -> None:
+    """Only the columns in use are read, so a margin of a larger table is not recognised."""
+    table = join_tables(partitions.run(partial(_whole, reader.names()), reader.names()))
+    check_not_table(reader.request, Evaluator(table, reader.memory, None))
+
+
+def _whole(names: Sequence[str], table: Table) -> list[Table] | None:
+    return [table.take(names, np.arange(table.n))] if table.n else None
 
 
 def _own_levels(node: Node) -> Node:

@@ -13,7 +13,7 @@ from sdrformula.data.rows.model_matrix import Coding, Design, lay_out, learn_cod
 from sdrformula.data.rows.outcomes import Outcomes, evaluate_offsets
 from sdrformula.data.rows.request import NO_TERMS, ModelSpec
 from sdrformula.data.tables.column import Column
-from sdrformula.data.tables.misread import check_spelling
+from sdrformula.data.tables.misread import check_labels
 from sdrformula.engine.source import Batch, Schema
 from sdrformula.engine.types import Mask
 from sdrformula.errors import DataError, check_memory
@@ -109,8 +109,7 @@ def _absorbed(formula: Formula, values: Mapping[str, Column], n: int) -> Absorbe
     label = max(levels, key=lambda label: len(levels[label]), default="")
     if len(levels.get(label, ())) <= MOST_CODED_LEVELS:
         return None
-    if values[label].kind == "text":
-        check_spelling(label, levels[label])
+    check_labels(label, values[label], n, many=True)
     return Absorbed(label, formula.variables[label], levels[label])
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.syntax import names_in
+from sdrformula.data.rows.contingency import check_not_table, may_be_counts
 from sdrformula.data.rows.covariates import NO_COVARIATES, Covariates, learn_covariates
 from sdrformula.data.rows.model_frame import NO_GAPS, Gaps, model_frame, split_plain
 from sdrformula.data.rows.model_matrix import Design, learn_design
@@ -117,6 +118,7 @@ def table_source(
     if table.n == 0:
         NO_GAPS.check(request.missing, 0)
     frame = model_frame(request, table.numeric, evaluator)
+    frame.gaps.check_censoring(frame.outcomes, frame.highest_status)
     frame.gaps.check(request.missing, frame.n)
     starts = None
     if request.binomial:
@@ -127,6 +129,8 @@ def table_source(
     design = learn_design(request, table.numeric, used, nobs)
     _check_growth(design, frame.n)
     levels, batch = learn_outcomes(outcomes, frame.n, status)
+    if may_be_counts(batch):
+        check_not_table(request, Evaluator(table, memory, None))
     covariates = NO_COVARIATES
     if outcomes.covariates or outcomes.offsets:
         covariates = learn_covariates(request, outcomes, frame.n)

@@ -15,7 +15,7 @@ from sdrformula.data.formula.terms import Formula
 from sdrformula.data.rows.outcomes import Outcomes, evaluate_outcomes
 from sdrformula.data.rows.request import ModelSpec
 from sdrformula.data.tables.column import Column, all_finite
-from sdrformula.data.tables.survival import highest
+from sdrformula.data.tables.survival import events, highest
 from sdrformula.data.tables.table import Table
 from sdrformula.engine.threads import sum_in_threads, tiles
 from sdrformula.engine.types import Codes, Mask, Matrix
@@ -54,10 +54,15 @@ def _by_row(flags: Mask) -> Any:
 
 
 class Gaps(NamedTuple):
-    """How many values of each variable are missing or infinite, and the rows removed."""
+    """How many values of each variable are missing or infinite, and the rows removed.
+
+    `lost` counts the incomplete rows of a censored response by their status: None if only the
+    status is missing.
+    """
 
     missing: Counter[str]
     infinite: Counter[str]
+    lost: Counter[float | None]
     n_missing: int = 0
     n_empty: int = 0
     n_zero_weight: int = 0
@@ -86,8 +91,20 @@ class Gaps(NamedTuple):
             why = ": all weights are zero" if self.n_zero_weight else ""
             raise DataError(f"There are no rows to fit{why}.")
 
+    def check_censoring(self, kept: Outcomes, highest_status: float) -> None:
+        """Refuse to lose every censored row, or every event: what is left would be biased."""
+        for status in kept.status.values() if self.lost else ():
+            if len(left := np.unique(status.values)) != 1 or self.lost.keys() == {left[0]}:
+                return
+            kind = "censored row" if events(left, highest_status)[0] else "event"
+            raise DataError(
+                f"Missing values (NaN) in {_counts(self.missing)}. Leaving those rows out would "
+                f"lose every {kind}. A censored row needs a status, and the time at which it was "
+                "last seen. Fill them in; or, if you do mean it, choose the rows with subset=."
+            )
 
-NO_GAPS = Gaps(Counter(), Counter())
+
+NO_GAPS = Gaps(Counter(), Counter(), Counter())
 
 
 def _counts(counts: Counter[str]) -> str:
@@ -203,10 +220,21 @@ def model_frame(request: ModelSpec, numeric: frozenset[str], evaluator: Evaluato
         n_missing=_count(~complete) + undecided,
         n_empty=_count(absent == n_variables) if n_variables > 1 else 0,
         n_zero_weight=_count(complete) - _count(used),
+        lost=_statuses(outcomes, np.flatnonzero(~complete) if rows is None else rows[~complete]),
     )
     if not used.all():
         rows = np.flatnonzero(used) if rows is None else rows[used]
     return ModelFrame(predictors, outcomes.take(rows), rows, gaps, status)
+
+
+def _statuses(outcomes: Outcomes, rows: Codes) -> Counter[float | None]:
+    """Count these `rows` by status. One that has neither a time nor a status says nothing."""
+    found: Counter[float | None] = Counter()
+    for status, time in zip(outcomes.status.values(), outcomes.responses.values(), strict=False):
+        known = ~np.isnan(values := status.values[rows])
+        found.update(values[known].tolist())
+        found[None] = _count(~known & ~np.isnan(time.values[rows]))
+    return +found
 
 
 def _count(flags: Mask) -> int:

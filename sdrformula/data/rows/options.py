@@ -1,6 +1,6 @@
 """Read the arguments that weigh, group, choose and adjust rows: text, lists and arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,19 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_integer_dtype
 
-from sdrformula.data.formula.syntax import DOT, Name, Node, deparse, parse, quote, tidy, walk
+from sdrformula.data.formula.syntax import (
+    DOT,
+    Call,
+    Constant,
+    Name,
+    Node,
+    deparse,
+    names_in,
+    parse,
+    quote,
+    tidy,
+    walk,
+)
 from sdrformula.data.formula.terms import Formula, additive, expand, sides
 from sdrformula.data.formula.update import update
 from sdrformula.data.rows.request import NO_TERMS, ModelSpec
@@ -68,6 +80,8 @@ def _arrays(option: str, value: Any, table: Table) -> dict[str, Any]:
         )
     value = copied(value)
     if option in _CROSSED and isinstance(value, Table):
+        if option == "cluster" and len(value.names) > 1:
+            raise _two_way(list(map(quote, value.names)))
         return {f"{option} {name}=": value.raw(name) for name in value.names}
     return {f"{option}=": value}
 
@@ -81,16 +95,54 @@ def _lists_columns(value: Any, table: Table) -> bool:
 def _expressions(option: str, text: str, table: Table) -> tuple[Node, ...]:
     if text in table:
         return (Name(text),)
-    if option in _CROSSED and text.lstrip().startswith("~"):
-        if not (nodes := tuple(expand(text, ()).variables.values())):
-            raise FormulaError(f"{option}={text!r} names no variable.")
-        return nodes
+    body = text.lstrip().removeprefix("~").strip()
     try:
-        return (parse(text.lstrip().removeprefix("~")),)
+        node = parse(body)
     except FormulaError:
         if set(text) & set("<>=&|(%"):
             raise
         return (Name(text),)  # a misspelt column name, to be reported as one
+    if option not in _CROSSED or _is_condition(node):
+        return (node,)
+    # To R, Stata's firm#year is firm and a comment.
+    return (Name(text),) if "#" in body and "#" not in tidy(body) else _labels(option, body, node)
+
+
+def _is_condition(node: Node) -> bool:
+    """Whether ``|`` or ``%in%`` can only have its logical meaning here."""
+    match node:
+        case Call("|", (Call(), Call())) | Call("%in%", (_, Call("c" | ":") | Constant())):
+            return True
+    return False
+
+
+def _labels(option: str, text: str, node: Node) -> tuple[Node, ...]:
+    """The variables whose values label the rows. Like a formula's, they are never arithmetic."""
+    try:
+        formula = expand(f"~ {text}", ())
+    except FormulaError:
+        formula = NO_TERMS
+    if not (names := names_in(node)):
+        raise FormulaError(f"{option}={text!r} names no variable.")
+    joined = isinstance(node, Call) and node.function == "&" and Name in map(type, node.args)
+    if joined or formula.removed or formula.notes or formula.offsets or not formula.terms:
+        raise FormulaError(
+            f"{option}={text!r} is read as a formula, and not as arithmetic. For a label from the "
+            f'values of the variables, write "~ {":".join(map(quote, names))}"; to compute one, '
+            f'"I({text})".'
+        )
+    if option == "cluster" and len(formula.terms) > 1:
+        raise _two_way(list(formula.variables))
+    return tuple(formula.variables.values())
+
+
+def _two_way(labels: Sequence[str]) -> FormulaError:
+    return FormulaError(
+        f"cluster= has {' and '.join(labels)}. In fixest and sandwich that means multi-way "
+        "clustering, which is not supported. Choose the unit within which rows are most dependent "
+        f'(the outer one, if they are nested), as in cluster="{labels[0]}"; or, for a cluster of '
+        f'each combination, write cluster="~ {":".join(labels)}".'
+    )
 
 
 def _covariates(

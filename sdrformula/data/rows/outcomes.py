@@ -171,12 +171,12 @@ def learn_outcomes(
         check_labels(label, column, outcomes.nobs(n))
         ordered, censored = column.kind == "ordered", bool(outcomes.status)
         responses.append(Response(label, classes, ordered, censored, censored and column.durations))
-    for label, column in outcomes.group.items():
+    for label, column in (*outcomes.group.items(), *outcomes.cluster.items()):
         if column.kind == "text":
             check_spelling(label, column.observed())
     group = {"group": interaction(outcomes.group.values())} if outcomes.group else {}
     labels = {label: column.as_factor() for label, column in outcomes.labels.items()}
-    clusters = _clusters(outcomes.cluster) if outcomes.cluster else ()
+    clusters = _clusters(outcomes.cluster, outcomes.nobs(n)) if outcomes.cluster else ()
     levels = OutcomeLevels(
         tuple(responses), _observed(group), _observed(labels), clusters, highest_status
     )
@@ -192,7 +192,7 @@ def _crossed(role: Mapping[str, Column]) -> Column:
     return interaction(role.values()) if len(role) > 1 else next(iter(role.values()))
 
 
-def _clusters(role: Mapping[str, Column]) -> Vector | tuple[str, ...]:
+def _clusters(role: Mapping[str, Column], nobs: int) -> Vector | tuple[str, ...]:
     """The distinct labels, in an order that neither the rows nor a list of categories affects."""
     label, column = ":".join(role), _crossed(role)
     found: Vector | tuple[str, ...]
@@ -206,6 +206,12 @@ def _clusters(role: Mapping[str, Column]) -> Vector | tuple[str, ...]:
         raise DataError(
             f"cluster= needs at least 2 clusters, but {label} has one value in all the rows used. "
             "Give the unit whose rows may be dependent, such as the patient."
+        )
+    if len(found) == nobs:
+        raise DataError(
+            f"cluster= would do nothing, since {label} differs in every row used. Give the unit "
+            "whose rows may be dependent, such as the patient; or, if the rows are independent, "
+            "leave cluster= out: pvalue and the intervals allow for unequal variances without it."
         )
     return found
 

@@ -140,7 +140,7 @@ def test_context(trial):
 
 
 @SOURCES
-@pytest.mark.parametrize("cluster", ["~ s + id", ["s", "id"]])
+@pytest.mark.parametrize("cluster", ["~ s:id", "s:id"])
 def test_several_columns_make_a_cluster_of_each_combination(trial, kind, cluster):
     data = make(kind(trial), "t ~ .", cluster=cluster)
     assert columns(data) == ("a", "b")
