@@ -1,6 +1,6 @@
 """Sufficient dimension reduction with R's formula interface."""
 
-from sdrformula.api import SDR, sdr
+from sdrformula.api import SDR, elliptical_weights, sdr, slice_response
 from sdrformula.comparison import compare
 from sdrformula.data import Surv
 from sdrformula.engine.hypothesis import chi2_mixture_sf
@@ -37,8 +37,6 @@ from sdrformula.estimators.stein.yincook import Stein4, YinCook
 from sdrformula.inference.scores import subspace_distance
 from sdrformula.loaded import LoadedResults, load
 from sdrformula.results import SDRResults
-from sdrformula.slices import slice_response
-from sdrformula.weights import elliptical_weights
 
 __version__ = "0.2.0"
 
