@@ -57,7 +57,8 @@ def _are_cells(ys: list[Codes], predictors: Iterable[Codes], others: Iterable[Co
     that are distinct without y are no table of y: they are a design, or the units of a panel.
     """
     n = len(ys[0])
-    ties, possible, x = n * (n - 1) / 2, 1.0, np.zeros(n, np.intp)
+    ties, possible = n * (n - 1) / 2, 1.0
+    x: Codes = np.zeros(n, np.intp)
 
     def is_crowded(codes: Codes) -> bool:
         nonlocal ties, possible

@@ -32,7 +32,8 @@ def split_trials(frame: ModelFrame, label: str) -> tuple[ModelFrame, Codes | Non
         raise DataError(f"There are no rows to fit: {label} has no trials.")
     starts = np.flatnonzero(np.diff(source, prepend=-1))
     outcomes = outcomes.take(source)._replace(
-        responses={label: Column(1.0 - failed)}, counts={"trials": Column(counts[source, failed])}
+        responses={label: Column(np.where(failed, 0.0, 1.0))},
+        counts={"trials": Column(counts[source, failed])},
     )
     gaps = frame.gaps._replace(n_zero_weight=frame.gaps.n_zero_weight + frame.n - len(starts))
     rows = source if frame.rows is None else frame.rows[source]
