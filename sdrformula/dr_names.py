@@ -58,12 +58,50 @@ METHODS |= dict.fromkeys(
     ("dm", "dn", "hmave"), 'method="auto", with the response Surv(time, status)'
 )
 
-FUNCTIONS = {
-    "strata": "group=, which gives each stratum its own baseline hazard",
-    "cluster": "cluster=",
-    "frailty": "cluster=, for tests that allow for dependent rows",
-}
-FUNCTIONS |= dict.fromkeys(("pspline", "rcs", "s"), "a spline of fixed size, such as ns(x, 3)")
+# The terms of survival, rms, mgcv, fixest, plm, aov, the tidyverse and patsy.
+FUNCTIONS = _each(
+    {
+        "strata strat": "group=, which gives each stratum its own baseline hazard",
+        "cluster": "cluster=",
+        "frailty frailty.gamma frailty.gaussian frailty.t Error": "cluster=, for tests that allow "
+        "for dependent rows",
+        "tt": "group= on the variable or its bands, which frees its hazards from being "
+        "proportional. A predictor cannot vary with time",
+        "Hist Event Srv": "Surv(time, status)",
+        "ridge": "the plain terms, with ridge=",
+        "pspline rcs s lo nsk lsp fp cr cc bSpline naturalSpline": "a spline of fixed size, such "
+        'as ns(x, 3). With method="auto", put it in covariates= to keep it out of the index',
+        "te ti t2": 'the plain terms, which method="auto" smooths jointly; or ns(a, 3):ns(b, 3)',
+        "pol": "poly(x, 2, raw = TRUE)",
+        "weights": "weights=, or freq_weights= for counts",
+        "trials": 'cbind(successes, failures), with method="auto" and family="binomial"',
+        "exposure": 'offset(log(t)), with method="auto" and family="poisson"',
+        "i sunab": 'factor(g), relevel(factor(g), ref = "a") or factor(g):x. Fixed effects go in '
+        'covariates=, with method="auto"',
+        "l f d L lag lead shift": "a column made first, in time order within each unit, as by "
+        'data.groupby("id")["x"].shift(1)',
+        "sw sw0 csw csw0 mvsw": "one fit for each formula, as by res.update('. ~ . + z'); or "
+        "drop1() and step(). Several responses go in cbind()",
+        "ave": 'a column made first, as by data.groupby("id")["x"].transform("mean"); or '
+        'covariates="~ factor(id)", with method="auto"',
+        "weighted.mean": "sum(w * x) / sum(w)",
+        "ref fct_relevel fct_rev reorder fct_reorder Treatment Sum contr.sum contr.treatment "
+        "contr.helmert contr.poly": 'relevel(factor(g), ref = "a") for a baseline, '
+        "factor(g, levels = ) for an order, or ordered(g) for polynomial contrasts",
+        "addNA fct_na_value_to_level": 'ifelse(is.na(g), "missing", as.character(g))',
+        "bin cut2 ntile cut_number findInterval": "cut(x, breaks), or "
+        "cut(x, quantile(x), include.lowest = TRUE)",
+        "if_else fifelse case_when fcase": "ifelse(test, yes, no), nested if need be",
+        "between %between%": "I(x >= low & x <= high)",
+        "is.element": "I(x %in% c(...))",
+        "&&": "&, which works row by row",
+        "||": "|, which works row by row",
+        "difftime": "end - start, which is in days",
+        "year month months weekdays format": "a column made first, as by data.day.dt.year",
+        "logit": "qlogis(p)",
+        "standardize": "scale(x)",
+    }
+)
 
 FIELDS = {
     "evalues": "eigenvalues",

@@ -177,7 +177,7 @@ class Evaluator:
         name = NUMPY.get(name) or name.rpartition("::")[2]
         f = BUILT_IN[name]
         if name == "C" and len(node.args) > 1:
-            raise ValueError("other contrasts are not supported; relevel() sets the baseline")
+            raise ValueError(f"other contrasts are not supported. Use {FUNCTIONS['contr.sum']}")
         args = [self.argument(arg) for arg in node.args]
         if name in ENTANGLED or (name == "[" and any(args[1:2])):
             self.memory.opaque.add(node)
@@ -245,15 +245,19 @@ class Evaluator:
             owner = self.scope.get(root, _MODULES.get(root))
             if root not in self.table and owner is not None and not _is_data(owner):
                 found = reduce(lambda value, part: getattr(value, part, None), path, owner)
-            elif path[-1] in SUMMARIES or path[-1] == "std":
+            elif name not in FUNCTIONS and path[-1] in (*SUMMARIES, "std"):
                 column, method = name.rsplit(".", 1)
                 better = f"{'sd' if method == 'std' else method}({column})"
                 raise FormulaError(f"Methods are not called in a formula: write {better}.")
         if not callable(found):
             if not name[0].isalpha():
-                raise FormulaError(f"The operator {name!r} is not supported here.")
+                instead = f" Use {FUNCTIONS[name]}." if name in FUNCTIONS else ""
+                raise FormulaError(f"The operator {name!r} is not supported here.{instead}")
             if instead := FUNCTIONS.get(name.rpartition("::")[2]):
-                raise FormulaError(f"{name}() is not a term here. Use {instead}.")
+                raise FormulaError(
+                    f"{name}() is not a term here. Use {instead}. If it is a function of your "
+                    f"own, pass context={{{name!r}: ...}}."
+                )
             raise FormulaError(
                 f"The function {name!r} is not supported.{suggestion(name, BUILT_IN)} "
                 "Define it in Python, and if that is not where you make the call, pass "

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from unicodedata import category
 
 from sdrformula.data.tables.column import number_text
+from sdrformula.dr_names import FUNCTIONS
 from sdrformula.errors import FormulaError
 
 
@@ -77,7 +78,7 @@ _HINTS = {
     ":": "Indexing is R's: X[, 1:2] is the first two columns.",
     "{": "Put arithmetic inside I().",
     "<-": "Put a space in '< -' to compare with a negative number.",
-    "::": "Only base::, stats:: and splines:: functions are known.",
+    "::": "Only base::, stats::, splines:: and survival:: functions are known.",
     "": "Check for an unclosed bracket or a trailing operator.",
 }
 
@@ -113,6 +114,8 @@ class _Parser:
     def unexpected(self) -> FormulaError:
         _, token, at = self.tokens[-1]
         hint = _HINTS.get(token, "A name with spaces or symbols goes in backticks: `my var`.")
+        if token == "::" and (name := self.tokens[-2][1]) in FUNCTIONS:
+            hint = f"In place of {name}(), use {FUNCTIONS[name]}."
         what = f"{token!r} after {self.text[max(at - 30, 0) : at]!r}" if token else "end"
         return FormulaError(f"Cannot read the formula: unexpected {what}. {hint}")
 

@@ -7,6 +7,7 @@ from itertools import accumulate
 from math import comb
 from typing import TypeAlias
 
+from sdrformula.data.formula.foreign import bar_advice, power_advice, second_tilde_advice
 from sdrformula.data.formula.syntax import (
     DOT,
     Call,
@@ -149,7 +150,7 @@ def in_order_of(terms: Iterable[Labels], labels: Iterable[str]) -> tuple[Labels,
 
 
 MAX_PRODUCTS = 250_000
-_ONLY_INSIDE_I = {"||", "&&", "~"}
+_ONLY_INSIDE_I = {"&&", "~"}
 
 
 @lru_cache(maxsize=128)
@@ -175,8 +176,8 @@ def sides(text: str) -> tuple[Node | None, Node]:
             "For arrays use SDR(y, X)."
         )
     match parse(text):
-        case Call("~", (Call("~"), _)):
-            raise FormulaError("A formula has only one '~'.")
+        case Call("~", (Call("~"), _)) as formula:
+            raise FormulaError(second_tilde_advice(formula))
         case Call("~", (*left, right)):
             return (_unbracketed(left[0]) if left else None), right
     raise FormulaError(f"The formula {text!r} has no '~'. Write it as 'y ~ x1 + x2'.")
@@ -272,13 +273,8 @@ class Expansion:
                     )
                 self.change_offsets(args, adding)
                 return []
-            case Call("|", (_, second)):
-                raise FormulaError(
-                    f"'|' is not supported between terms. For fixed effects, write "
-                    f'covariates="~ {" + ".join(f"factor({quote(k)})" for k in names_in(second))}"'
-                    ' with method="auto". For a random effect, use cluster=; for strata, group=. '
-                    "Put a logical expression inside I()."
-                )
+            case Call("|" | "||"):
+                raise FormulaError(bar_advice(node))
             case Call(symbol) if symbol in _ONLY_INSIDE_I:
                 raise FormulaError(
                     f"{symbol!r} is not supported between terms. Give groups with group=, "
@@ -310,14 +306,11 @@ class Expansion:
                     self.subtracted.append(term)
         return list(terms.values())
 
-    def power(self, node: Node, base: list[Labels], exponent: Node) -> list[Labels]:
+    def power(self, node: Call, base: list[Labels], exponent: Node) -> list[Labels]:
         text = deparse(node)
         order = exponent.value if isinstance(exponent, Constant) else None
         if not isinstance(order, float) or not order.is_integer() or order < 1:
-            raise FormulaError(
-                f"In {text}, ^ crosses terms, so it needs a whole number. "
-                f"For a power, write I({text})."
-            )
+            raise FormulaError(power_advice(node))
         if len(base) == 1:
             term = ":".join(base[0])
             self.notes.append(

@@ -144,7 +144,12 @@ def check_kinds(time: Column, status: Column) -> None:
         what = "dates" if time.dates else f"{time.odd_level() or 'true and false'!r}"
         raise DataError(f"The time in Surv() must be numbers, such as days, but it has {what}.")
     if status.labelled or status.dates:
-        raise DataError(f"The status in Surv() is not numbers or true and false. {_CODINGS}")
+        labels = ", ".join(map(repr, status.levels[:8]))
+        advice = f'It has {labels}: say which is the event, as in Surv(time, status == "dead").'
+        raise DataError(
+            "The status in Surv() is not numbers or true and false. "
+            + (advice if labels else _CODINGS)
+        )
 
 
 def highest(status: Column) -> float:

@@ -76,10 +76,12 @@ def ordered(
 
 def relevel(state: State, x: Column, ref: Column) -> Column:
     if x.kind not in ("factor", "text"):
-        raise TypeError("only an unordered factor has a reference level")
+        raise TypeError("only an unordered factor has a reference level, as in factor(k)")
     x, first = as_factor(state, x), scalar(ref)
     if not ref.labelled and 1 <= first <= len(x.levels):
         first = x.levels[int(first) - 1]
+    elif not ref.labelled:
+        raise ValueError(f'a number is a position, from 1. For a level, write ref = "{first:g}"')
     if first not in x.levels:
         raise ValueError(f"{first!r} is not one of the levels {', '.join(map(repr, x.levels))}")
     return x.recode([first, *(level for level in x.levels if level != first)], "factor")
