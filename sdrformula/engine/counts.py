@@ -11,6 +11,9 @@ from sdrformula.engine.types import Codes, Vector
 from sdrformula.errors import TooLargeError
 
 MOST_REPEATED = 10**6  # observations that are ever written out as rows
+# Identical rows are left out together, lest one be predicted from its copy. But a table's cell has
+# all the rows with that x and y, and the rest then point the wrong way: so only up to this many.
+MOST_COPIES = 10
 
 
 class Runs(Sequence[float]):

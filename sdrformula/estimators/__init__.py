@@ -98,7 +98,10 @@ def _unknown_option(kind: type[Method], option: str) -> str:
     own, method = sorted(option_names(kind)), f'method="{kind.name}"'
     takes = f"takes {', '.join(own)}" if own else "has no options of its own"
     general = ["data", "method", "numdir", "group", "weights", "subset", "missing"]
-    if others := [name for name, other in METHODS.items() if option in option_names(other)]:
+    general += ["freq_weights", "covariates", "cluster", "context"]
+    if option not in dr_names.OPTIONS and (
+        others := [name for name, other in METHODS.items() if option in option_names(other)]
+    ):
         return f"{method} does not use {option}=, which is for {', '.join(others)}. It {takes}."
     if option in general:
         return f"{option}= is an argument of sdr(), not an option of {method}, which {takes}."

@@ -13,6 +13,7 @@ from numpy.polynomial.legendre import legvander
 from scipy.linalg import orth
 
 from sdrformula.engine.cells import cell_members, identity
+from sdrformula.engine.counts import MOST_COPIES
 from sdrformula.engine.fit import Fit
 from sdrformula.engine.slicing import rank_shares
 from sdrformula.engine.source import Batch, MemorySource, Source, in_strips
@@ -110,7 +111,9 @@ class _Regression(NamedTuple):
     def row_errors(self, rows: Batch) -> Tensor:
         """For each λ, the sums of products of the leave-one-out residuals e/(1 − h)."""
         design, inverse, residuals = self._fit(rows)
-        residuals /= (1 - inverse @ design.T**2)[..., None]
+        counts = rows.frequencies()
+        leverage = inverse @ design.T**2 / np.where(counts > MOST_COPIES, counts, 1)
+        residuals /= (1 - leverage)[..., None]
         return residuals.mT @ residuals
 
     def cluster_errors(self, rows: Batch) -> Tensor:
@@ -157,8 +160,8 @@ def _with_copies_together(source: Source) -> Source:
     _, first, codes = np.unique(identical_rows(rows), return_index=True, return_inverse=True)
     if len(first) == rows.n:
         return source
-    weights = np.bincount(codes, rows.case_weights())
-    return MemorySource(rows.take(first).replace(weights=weights, counts=None), source.schema)
+    weights, counts = (np.bincount(codes, v) for v in (rows.case_weights(), rows.frequencies()))
+    return MemorySource(rows.take(first).replace(weights=weights, counts=counts), source.schema)
 
 
 def _clusters(rows: Batch) -> Iterator[Batch]:

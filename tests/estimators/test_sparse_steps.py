@@ -87,7 +87,7 @@ def test_the_scores_of_y_span_the_broken_lines_in_its_normal_scores():
 
 def test_each_class_takes_its_turns_from_the_first_fold():
     y = np.repeat([0.0, 1, 2], [7, 6, 8])
-    order, fold = split(Batch(np.arange(21.0)[:, None], y[:, None]), ordered=False)
+    order, fold, _ = split(Batch(np.arange(21.0)[:, None], y[:, None]), ordered=False)
     for label, size in enumerate([7, 6, 8]):
         assert fold[y[order] == label].tolist() == [i % 5 for i in range(size)]
 
@@ -95,13 +95,13 @@ def test_each_class_takes_its_turns_from_the_first_fold():
 def test_clusters_take_turns_along_their_mean_rank_whatever_their_sizes():
     y = np.arange(20.0)[:, None]
     cluster = np.repeat([3, 0, 4, 1, 2], [9, 1, 7, 2, 1])
-    _, fold = split(Batch(y, y, cluster=cluster), ordered=True)
+    fold = split(Batch(y, y, cluster=cluster), ordered=True).fold
     assert fold.tolist() == np.repeat(range(5), [9, 1, 7, 2, 1]).tolist()
 
 
 def test_ten_rows_with_five_different_ones_are_the_fewest():
     y = np.arange(10.0)[:, None]
-    assert np.bincount(split(Batch(y // 2, y // 2), ordered=True)[1]).tolist() == [2] * 5
+    assert np.bincount(*split(Batch(y // 2, y // 2), ordered=True)[1:]).tolist() == [2] * 5
     with pytest.raises(DataError, match="5 different ones"):
         split(Batch(y // 3, y // 3), ordered=True)
 

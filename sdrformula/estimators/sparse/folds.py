@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from sdrformula.engine.counts import MOST_COPIES
 from sdrformula.engine.source import Batch
 from sdrformula.engine.subsample import sort_by
 from sdrformula.engine.types import Codes, Matrix, Tensor, Vector
@@ -28,14 +29,19 @@ class Candidates(NamedTuple):
     slopes: Tensor
 
 
-def split(rows: Batch, ordered: bool) -> tuple[Codes, Codes]:
-    """An order of the rows that depends only on their values, and the fold of each in that order.
+class Split(NamedTuple):
+    """Rows in an order that depends only on their values, with the fold and count of each."""
 
-    Folds take turns along y, so each spans its range. Copies of a row stay together, and so do
-    the rows of a cluster.
-    """
+    order: Codes
+    fold: Codes
+    counts: Vector
+
+
+def split(rows: Batch, ordered: bool) -> Split:
+    """Folds take turns along y, so each spans its range. Clusters and copies stay together."""
     y = rows.y[:, 0] if rows.labels is None else rows.labels
     order, rank = sort_by(chain([y], rows.x.T))
+    counts = rows.frequencies()[order]
     if rows.cluster is not None:
         _, first, cluster = np.unique(rows.cluster[order], return_index=True, return_inverse=True)
         if len(first) < FOLDS:
@@ -43,17 +49,34 @@ def split(rows: Batch, ordered: bool) -> tuple[Codes, Codes]:
                 f'method="sparse" needs a cluster for each of its {FOLDS} folds, '
                 f"and there are {len(first)}."
             )
-        counts = rows.frequencies()[order]
         middle = np.bincount(cluster, counts * rank) / np.bincount(cluster, counts)
-        rank = np.lexsort((first, middle)).argsort()[cluster]
-    elif not ordered:  # each class starts afresh, so that the classes' names do not matter
-        rank -= rank[np.searchsorted(y[order], y[order])]
-    if rank.max() < FOLDS - 1 or rows.nobs < 2 * FOLDS:
+        found = Split(order, np.lexsort((first, middle)).argsort()[cluster] % FOLDS, counts)
+    else:
+        order, turn = order[np.diff(rank, prepend=-1) > 0], np.arange(rank[-1] + 1)
+        if not ordered:  # each class starts afresh, so that the classes' names do not matter
+            turn -= np.searchsorted(y[order], y[order])
+        found = _with_cells_dealt(Split(order, turn % FOLDS, np.bincount(rank, counts)))
+    if len(np.unique(found.fold)) < FOLDS or rows.nobs < 2 * FOLDS:
         raise DataError(
             f'method="sparse" cross-validates over {FOLDS} folds, so it needs {2 * FOLDS} rows, '
             f"with {FOLDS} different ones{'' if ordered else ' in some class'}."
         )
-    return order, rank % FOLDS
+    return found
+
+
+def _with_cells_dealt(distinct: Split) -> Split:
+    """Share among the folds each row that is too common to be held out whole.
+
+    Equal shares would make the held-out error that of training, so they are a fixed random draw.
+    """
+    order, fold, counts = distinct
+    if not (common := counts > MOST_COPIES).any():
+        return distinct
+    table = np.eye(FOLDS)[fold] * counts[:, None]
+    shares = [1 / FOLDS] * FOLDS
+    table[common] = np.random.default_rng(0).multinomial(counts[common].astype(np.int64), shares)
+    row, fold = table.nonzero()
+    return Split(order[row], fold, table[row, fold])
 
 
 class Folds:

@@ -95,14 +95,13 @@ class SparseSIR(Method):
         check_memory(f"Cross-validating {n:,} rows of {p:,} columns", values, remedy)
 
         features, trend = _features(source, slices)
-        order, fold = split(rows, ordered=trend is not None)
+        order, fold, counts = split(rows, ordered=trend is not None)
         # Without sums of products the lasso gathers columns, so those should be contiguous.
         x = rows.x[order] if tall else rows.x.T.take(order, axis=1).T
-        ordered = source.outcomes().take(order)
-        z, centre, spread = _standardize(x, ordered.counts)
-        folds = (TallFolds if tall else Folds)(
-            z, features[order], fold, ordered.cluster, ordered.counts
-        )
+        z, centre, spread = _standardize(x, counts if counts.max() > 1 else None)
+        cluster = None if rows.cluster is None else rows.cluster[order]
+        features = features[order] * np.sqrt(counts)[:, None]
+        folds = (TallFolds if tall else Folds)(z, features, fold, cluster, counts)
         found = search(folds, trend, numdir)
         slopes = full_basis(folds, found)
         directions = np.zeros((p, slopes.shape[1]))
@@ -133,10 +132,7 @@ class SparseSIR(Method):
 
 
 def _features(source: Source, slices: Slices) -> tuple[Matrix, Vector | None]:
-    """Functions of y with covariance I, and their mixture that rises with y if y has an order.
-
-    Each row is times the root of its count.
-    """
+    """Functions of y with covariance I, and their mixture that rises with y if y has an order."""
     response, rows = source.schema.responses[0], source.outcomes()
     n = rows.nobs
     classes = source.head().labels is not None or (response.levels and not response.ordered)
@@ -147,9 +143,9 @@ def _features(source: Source, slices: Slices) -> tuple[Matrix, Vector | None]:
         scores = scipy.special.ndtri(midranks(source))[:, None]
         raw = np.hstack([scores, np.maximum(scores - knots, 0)])
     raw -= np.average(raw, axis=0, weights=rows.counts)
-    raw *= np.sqrt(rows.frequencies())[:, None]
-    features: Matrix = orth(raw, rcond=1e-9) * np.sqrt(n)
-    trend = raw[:, 0] @ features
+    root = np.sqrt(rows.frequencies() / n)[:, None]
+    features: Matrix = orth(root * raw, rcond=1e-9) / root
+    trend = raw[:, 0] * rows.frequencies() @ features
     return features, None if classes else trend / np.linalg.norm(trend)
 
 
