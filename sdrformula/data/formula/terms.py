@@ -258,6 +258,8 @@ class Expansion:
                 return self.power(node, self.expand(base, adding), exponent)
             case Call("*" | ":" | "/" | "%in%" as symbol, (first, second)):
                 left, right = self.expand(first, adding), self.expand(second, adding)
+                if (not left or not right) and offset_names(node):
+                    raise FormulaError(f"An offset is only added, not crossed: {deparse(node)}.")
                 if not left or not right:
                     raise FormulaError(
                         f"One side of {symbol!r} in {deparse(node)} has no variables. "

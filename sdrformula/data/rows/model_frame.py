@@ -1,7 +1,7 @@
 """R's ``model.frame``: evaluate the variables, count their gaps, and decide which rows are used."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, compress
 from typing import Any, NamedTuple
@@ -19,7 +19,7 @@ from sdrformula.data.tables.survival import events, highest
 from sdrformula.data.tables.table import Table
 from sdrformula.engine.threads import sum_in_threads, tiles
 from sdrformula.engine.types import Codes, Mask, Matrix
-from sdrformula.errors import DataError
+from sdrformula.errors import DataError, TooLargeError
 
 
 class Fault(NamedTuple):
@@ -62,10 +62,10 @@ class Gaps(NamedTuple):
 
     missing: Counter[str]
     infinite: Counter[str]
-    lost: Counter[float | None]
     n_missing: int = 0
     n_empty: int = 0
     n_zero_weight: int = 0
+    lost: Mapping[float | None, int] = Counter()
 
     def complaint(self, missing: str, rows_remain: bool = True) -> str:
         """What the option `missing` does not allow, in words; "" if nothing."""
@@ -104,7 +104,7 @@ class Gaps(NamedTuple):
             )
 
 
-NO_GAPS = Gaps(Counter(), Counter(), Counter())
+NO_GAPS = Gaps(Counter(), Counter())
 
 
 def _counts(counts: Counter[str]) -> str:
@@ -258,6 +258,8 @@ def _occurs(label: str, counts: Column) -> Mask:
             f"freq_weights= counts observations, so it must be whole numbers, but {label} has "
             f"{odd[0]:.10g}. For sampling or precision weights, use weights=."
         )
+    if 2**53 <= np.nansum(counts.values) < np.inf:
+        raise TooLargeError(f"{label} counts over 9e15 observations, the most that add up exactly.")
     return np.asarray(np.rint(counts.values) != 0)
 
 

@@ -59,8 +59,8 @@ def _role(
         return (), None, {}
     if type(value) is int and str(value) in table:
         value = str(value)
-    if option in _CROSSED and _lists_columns(value, table):
-        value = "~ " + " + ".join(map(quote, value))
+    if option in _CROSSED and _lists_names(value, table):
+        value = "~ " + " + ".join(quote(str(name)) for name in value)
     if isinstance(value, str):
         return _expressions(option, value, table), value, {}
     given = _arrays(option, value, table)
@@ -86,10 +86,14 @@ def _arrays(option: str, value: Any, table: Table) -> dict[str, Any]:
     return {f"{option}=": value}
 
 
-def _lists_columns(value: Any, table: Table) -> bool:
-    if not isinstance(value, list) or len(value) in (0, table.n):
+def _lists_names(value: Any, table: Table) -> bool:
+    """Whether these are the names of columns, and not a label for each row."""
+    if not (isinstance(value, list | tuple | pd.Index | np.ndarray) and len(value)):
         return False
-    return all(isinstance(item, str) and item in table for item in value)
+    if table.n is None or len(value) >= table.n:
+        return all(isinstance(item, str) and item in table for item in value)
+    few = len(value) <= len(table.names)  # so a misspelt name is reported as one
+    return few and all(isinstance(v, str) or (type(v) is int and str(v) in table) for v in value)
 
 
 def _expressions(option: str, text: str, table: Table) -> tuple[Node, ...]:
@@ -102,10 +106,29 @@ def _expressions(option: str, text: str, table: Table) -> tuple[Node, ...]:
         if set(text) & set("<>=&|(%"):
             raise
         return (Name(text),)  # a misspelt column name, to be reported as one
+    if text.lstrip().startswith("~"):
+        _check_tilde(option, body, node)
     if option not in _CROSSED or _is_condition(node):
         return (node,)
     # To R, Stata's firm#year is firm and a comment.
     return (Name(text),) if "#" in body and "#" not in tidy(body) else _labels(option, body, node)
+
+
+def _check_tilde(option: str, text: str, node: Node) -> None:
+    """A leading "~" is passed over, unless another library gives it a meaning here."""
+    while option == "subset" and isinstance(node, Call) and node.function in ("&", "|"):
+        node = node.args[0]
+    match option, node:
+        case "subset", Name() | Call("(" | "is.na"):
+            raise FormulaError(
+                f'subset="~{text}" starts a formula in R, but means "not" in pandas. '
+                f'Write "{text}" or "!{text}".'
+            )
+        case "weights", Call("+", (first, Name() as second)):
+            raise FormulaError(
+                f'weights="~ {text}" is a product of stages in the survey package. Write '
+                f'"{deparse(first)} * {deparse(second)}"; or, for the sum, "{text}".'
+            )
 
 
 def _is_condition(node: Node) -> bool:
@@ -175,17 +198,6 @@ def _covariates(
         text = (formula := update(old, text)).text()
     # The link has a level of its own, so a factor always loses its baseline.
     return replace(formula, intercept=True), text, {}
-
-
-def _lists_names(value: Any, table: Table) -> bool:
-    """Whether these are names of covariates, and not the labels of one for each row."""
-    if not isinstance(value, list | tuple | pd.Index):
-        return False
-    if len(value) == table.n:
-        return all(isinstance(item, str) and item in table for item in value)
-    return all(
-        isinstance(item, str) or (type(item) is int and str(item) in table) for item in value
-    )
 
 
 def _covariate_arrays(value: Any, table: Table) -> tuple[tuple[str, ...], dict[str, Any]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sdrformula.data.formula.evaluate import Evaluator
 from sdrformula.data.formula.memory import Memory
 from sdrformula.data.formula.syntax import DOT, Name, Node, deparse, names_in, parse, quote, walk
-from sdrformula.data.formula.terms import Formula, additive, expand, offset_label, offset_names
+from sdrformula.data.formula.terms import Formula, additive, expand, offset_label
 from sdrformula.data.formula.update import update
 from sdrformula.data.tables.misread import check_saved_index, index_like
 from sdrformula.data.tables.table import Table
@@ -86,14 +86,14 @@ class ModelSpec(NamedTuple):
         if text is None and columns and self.text and DOT in walk(parse(self.text)):
             return self._replace(formula=expand(self.text, columns, reserved))
         formula = replace(self.formula, removed=(), notes=())
-        # A column that "." brought in leaves it on becoming the weights, a group or an offset.
-        offsets = () if text is None else offset_names(parse(text))
-        taken = set(map(quote, formula.dotted.intersection((*reserved, *offsets))))
-        if taken:
-            formula = formula.keep(term for term in formula.terms if taken.isdisjoint(term))
         if text is not None:
             formula = update(formula, text)
-        elif not (formula.dotted and set(before.reserved()) - set(reserved)):
+        # A column that "." brought in leaves it on becoming the weights, a group or an offset.
+        roles = self._replace(formula=formula).reserved()
+        if taken := set(map(quote, formula.dotted.intersection(roles))):
+            kept = formula.keep(term for term in formula.terms if taken.isdisjoint(term))
+            formula = replace(kept, removed=formula.removed, notes=formula.notes)
+        if text is None and not (formula.dotted and set(before.reserved()) - set(reserved)):
             return self._replace(formula=formula)
         return self._replace(formula=formula, text=self.text and formula.text())
 

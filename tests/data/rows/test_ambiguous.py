@@ -82,7 +82,7 @@ class TestLabels:
 
     def test_two_way_clusters_are_refused_with_both_readings(self, people):
         texts = ["firm + year", "~ firm + year", "firm * year", "~ firm/year"]
-        for given in [*texts, ["firm", "year"], people[["firm", "year"]]]:
+        for given in [*texts, ["firm", "year"], ("firm", "year"), people[["firm", "year"]]]:
             with pytest.raises(FormulaError, match=r'cluster="firm".*cluster="~ firm:year"'):
                 make(people, "y ~ x", cluster=given)
         crossed = make(people[["y", "x", "firm", "sex"]], cluster="~ firm:sex")
@@ -129,6 +129,9 @@ class TestLostCensoring:
 @pytest.mark.parametrize(
     ("arguments", "ours"),
     [
+        ({"subset": "~(x > 0)"}, r'"\(x > 0\)" or "!\(x > 0\)"'),
+        ({"weights": "~ w + grade"}, r'"w \* grade".*"w \+ grade"'),
+        ({"group": ["sex", "sit"]}, "Did you mean 'site'"),
         ({"offset": "x"}, r"offset\(...\) in the formula"),
         ({"na.action": "na.omit"}, 'missing="drop"'),
         ({"id": "firm"}, "cluster="),

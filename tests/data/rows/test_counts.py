@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from sdrformula import SDR, SIR, DataError
+from sdrformula import SDR, SIR, DataError, SDRError
 from sdrformula.data import Encoding
 from tests.data.helpers import columns, make, rows
 from tests.data.lazy.helpers import assert_same, gather, in_dask
@@ -38,10 +38,15 @@ def test_the_model_keeps_the_two_kinds_of_weight_apart(counted):
 
 @pytest.mark.parametrize(
     ("counts", "message"),
-    [("k / 2", "whole numbers.*2.5.*use weights="), ("-k", "negative"), ("g", "must be numbers")],
+    [
+        ("k / 2", "whole numbers.*2.5.*use weights="),
+        ("-k", "negative"),
+        ("k * 1e15", "add up exactly"),
+        ("g", "must be numbers"),
+    ],
 )
 def test_what_is_no_count_is_refused(counted, counts, message):
-    with pytest.raises(DataError, match=message):
+    with pytest.raises(SDRError, match=message):
         make(counted, freq_weights=counts)
 
 

@@ -95,6 +95,7 @@ class TestColumns:
             ("y ~ a", ["agee"], "Did you mean 'age'"),
             ("y ~ a + offset(t)", "offset(t)", "in both formulas"),
             ("y ~ a + offset(sex)", None, "one number for each row"),
+            ("y ~ a * offset(t)", None, "not crossed"),
             ("y ~ a + offset(t, 2)", None, "one value"),
             ("y ~ a + offset(log(0 * t))", None, "Infinite values in offset"),
             ("y ~ a | firm", None, r'covariates="~ factor\(firm\)"'),
