@@ -48,9 +48,9 @@ def main(*methods):
                 (n, p), most = x.shape, int(0.8 * len(y))
                 table.append([*errors(x, y, most, method), *errors(x, y, min(4 * p, most), method)])
                 print_row(data.name, n, p, *(f"{ratio:.2f}" for ratio in table[-1]))
-        print_row(
-            "Geometric mean", "", "", *(f"{v:.2f}" for v in np.exp(np.log(table).mean(axis=0)))
-        )
+        means = np.exp(np.log(table).mean(axis=0))
+        for name, ratios in (("Geometric mean", means), ("Worst", np.max(table, axis=0))):
+            print_row(name, "", "", *(f"{ratio:.2f}" for ratio in ratios))
 
 
 if __name__ == "__main__":

@@ -49,7 +49,10 @@ def _is_rowwise(node: Node, whole: Evaluator, is_variable: bool) -> bool:
     n = len(inputs[names[0]].values)
     if expected.values.shape[:1] != (n,):
         return False
-    for rows in (np.arange(n // 2, n)[:500], np.array([0]), np.array([n - 1])):
+    # Trimming at a quantile, or at so many deviations, shows only in the extreme rows.
+    firsts = (np.nan_to_num(own.values.reshape(n, -1)[:, 0]) for own in inputs.values())
+    alone = {0, n - 1, *(int(row) for own in firsts for row in (own.argmin(), own.argmax()))}
+    for rows in (np.arange(n // 2, n)[:500], *np.array(sorted(alone))[:, None]):
         try:
             found = _on_rows(node, whole, {k: _take(whole, k, rows) for k in names}, rows)
         except DataError:

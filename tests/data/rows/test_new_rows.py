@@ -108,3 +108,11 @@ def test_one_row_of_a_frame_with_a_column_from_pandas_cut(df):
     dataset = make(df, "y ~ b + band")
     for row in (df.iloc[3], df.iloc[3].to_dict(), pd.DataFrame([df.iloc[3]])):
         assert_array_equal(dataset.encode(row)[0], x_of(dataset)[3:4])
+
+
+def test_a_function_that_trims_only_the_extreme_rows_mixes_rows():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, 2)), columns=["y", "x"])
+    data.loc[5, "x"] = 50
+    scope = {"trim": lambda x: x.clip(upper=x.mean() + 10 * np.std(x))}
+    with pytest.raises(UnsupportedError, match="other rows"):
+        from_formula("y ~ trim(x)", data, scope).encode(data)
