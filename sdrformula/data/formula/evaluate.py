@@ -251,8 +251,8 @@ class Evaluator:
                 raise FormulaError(f"Methods are not called in a formula: write {better}.")
         if not callable(found):
             if not name[0].isalpha():
-                instead = f" Use {FUNCTIONS[name]}." if name in FUNCTIONS else ""
-                raise FormulaError(f"The operator {name!r} is not supported here.{instead}")
+                hint = f" Use {FUNCTIONS[name]}." if name in FUNCTIONS else ""
+                raise FormulaError(f"The operator {name!r} is not supported here.{hint}")
             if instead := FUNCTIONS.get(name.rpartition("::")[2]):
                 raise FormulaError(
                     f"{name}() is not a term here. Use {instead}. If it is a function of your "
