@@ -23,9 +23,10 @@ NEARLY_FULL = 0.75
 
 def may_be_counts(rows: Batch) -> bool:
     """Whether the weights are unequal whole numbers, and every response has ties."""
-    if rows.weights is None or rows.counts is not None or not rows.y.size:
+    weights = rows.weights
+    if weights is None or rows.counts is not None or not rows.y.size or weights[0] % 1:
         return False
-    whole = are_counts(rows.weights) and rows.weights.min() < rows.weights.max()
+    whole = are_counts(weights) and weights.min() < weights.max()
     return whole and all(len(pd.unique(y)) < rows.n for y in rows.y.T)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from sdrformula import SDR, SIR, DataError, SDRError
+from sdrformula import SDR, SIR, DataError, SDRError, compare, sdr
 from sdrformula.data import Encoding
 from tests.data.helpers import columns, make, rows
 from tests.data.lazy.helpers import assert_same, gather, in_dask
@@ -115,3 +115,23 @@ class TestTrials:
     def test_what_are_no_counts_is_refused(self, table, response):
         with pytest.raises(DataError, match="whole numbers and not negative"):
             SDR.from_formula(f"{response} ~ x", table, Binomial)
+
+    def test_a_table_its_rows_and_cbind_give_one_answer(self):
+        rng = np.random.default_rng(0)
+        people = pd.DataFrame(rng.integers(0, 3, (300, 2)), columns=["a", "b"])
+        people["y"] = (rng.random(300) < 0.2 + 0.3 * people.a).astype(int)
+        cells = people.value_counts().rename("n").reset_index()
+        pairs = people.groupby(["a", "b"]).y.agg(s="sum", n="size").reset_index()
+        expected = sdr("y ~ a + b", people)
+        for res in (
+            sdr("y ~ a + b", cells, freq_weights="n"),
+            sdr("cbind(s, n - s) ~ a + b", pairs, Binomial),
+            sdr("s / n ~ a + b", pairs, Binomial, weights="n"),
+        ):
+            assert res.eigenvalues.iloc[0] == pytest.approx(expected.eigenvalues.iloc[0])
+            assert res.basis(1).to_numpy() == pytest.approx(expected.basis(1).to_numpy())
+        assert res.transform().index.equals(pairs.index)
+        table = compare(
+            "cbind(s, n - s) ~ a + b", pairs, {"sir": "sir", "own": Binomial()}, d=1, folds=None
+        )
+        assert table.vs_sir.tolist() == pytest.approx([1, 1], abs=1e-12)
