@@ -3,6 +3,9 @@
 Only the span of a basis is identified. So each replicate is turned, within its own span, by the
 rotation or reflection that brings its standardised scores closest to those of the estimate. That
 choice does not depend on the units of the predictors.
+
+Resamples show chance, and not the bias that a method has when its conditions fail. So each interval
+also takes in the same reach about the `best` directions, which need no conditions.
 """
 
 from collections.abc import Callable, Sequence
@@ -31,7 +34,9 @@ from sdrformula.inference.resample import (
     threaded,
 )
 
+PURPOSE = "The bootstrap"
 MOST_PAIRS = 200  # resamples that are resampled in turn, for the calibration
+EMPTY = 1e-300  # the length of a replicate that selected nothing
 
 
 class Spread(NamedTuple):
@@ -39,6 +44,8 @@ class Spread(NamedTuple):
 
     Attributes
     ----------
+    best : (p, d)
+        The estimate, turned into the subspace that y needs.
     calibration : (d,)
         Multiplies the spread of the replicates.
     df
@@ -47,6 +54,7 @@ class Spread(NamedTuple):
 
     estimate: Matrix
     replicates: Tensor
+    best: Matrix
     calibration: Vector
     df: float
 
@@ -54,12 +62,13 @@ class Spread(NamedTuple):
         return self.replicates.std(axis=0, ddof=1) * self.calibration
 
     def intervals(self, alpha: float) -> Tensor:
-        """(p, d, 2): ends about each entry that just hold 1 − alpha of its replicates, scaled."""
+        """(p, d, 2): as far as 1 − alpha of the replicates reach, from the estimate and `best`."""
         errors = np.abs(self.replicates - self.estimate)
         reach = np.quantile(errors, 1 - alpha, axis=0, method="weibull") * self.calibration
         if self.df < inf:  # the spread is itself estimated from few clusters
             reach *= scipy.special.stdtrit(self.df, alpha / 2) / scipy.special.ndtri(alpha / 2)
-        return np.stack([self.estimate - reach, self.estimate + reach], axis=-1)
+        low, high = np.sort([self.estimate, self.best], axis=0)
+        return np.stack([low - reach, high + reach], axis=-1)
 
 
 class Replicates(NamedTuple):
@@ -75,6 +84,8 @@ class Replicates(NamedTuple):
         The canonical correlations of each replicate's scores with the estimate's.
     failed
         Resamples that could not be fitted.
+    selected : (p,) or None
+        For a method that selects, the share of the resamples that kept each column.
     """
 
     basis: Spread
@@ -82,17 +93,17 @@ class Replicates(NamedTuple):
     lengths: Matrix
     correlations: Matrix
     failed: int
+    selected: Vector | None
 
     def basis_intervals(self, alpha: float) -> Tensor:
         """(p, d, 2): those of `basis`, allowing for the doubt about each direction's length."""
         free = self.basis._replace(replicates=self.basis.replicates * self.lengths[:, None])
-        spread = np.log(self.lengths).std(axis=0)
+        spread = np.log(np.maximum(self.lengths, EMPTY)).std(axis=0)
         return allow_for_length(self.basis.intervals(alpha), free.intervals(alpha), spread)
 
 
-@threaded
-def replicate(fit: Fit, d: int, nboot: int, rng: Seed) -> Replicates:
-    """Refit on `nboot` resamples, and align each basis of dimension `d`."""
+def check_request(fit: Fit, d: int, nboot: int) -> None:
+    """Refuse a bootstrap that cannot be made."""
     check_count("d", d, 1)
     check_refits("nboot", nboot, 2)
     estimate = fit.basis(d)[fit.estimate.scale.kept]
@@ -102,34 +113,52 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed) -> Replicates:
             "in these data. Further directions are arbitrary, and have no standard errors."
         )
     check_memory(f"{nboot} replicates", 12 * nboot * estimate.size, "Lower nboot.")
-    resampler = Resampler(fit, "The bootstrap", d)
+    fit.source.rows(PURPOSE)
+
+
+@threaded
+def replicate(fit: Fit, d: int, nboot: int, rng: Seed, needed: Matrix | None) -> Replicates:
+    """Refit on `nboot` resamples, and align each basis of dimension `d`.
+
+    `needed` has d or more directions that y needs, for the kept columns; or is None.
+    """
+    estimate, resampler = fit.basis(d)[fit.estimate.scale.kept], Resampler(fit, PURPOSE, d)
     rows, own = resampler.rows, resampler.basis(d)
     own = own * np.sign(np.sum(resampler.to_x(own) * estimate, axis=0))
     own = own / np.sqrt(_covariance(own, rows).diagonal())
     unmix = inverse_root(_covariance(own, rows))  # I, unless the method's scores are correlated
     target = rows.x.T @ rows.weigh(rows.x @ own @ unmix) / rows.n  # Cov(x, whitened scores)
 
+    kept = np.zeros(len(estimate))
+
+    def facing(bases: Tensor) -> Tensor:
+        """The d directions in each whitened span nearest the estimate, above their correlations."""
+        u, found, vt = np.linalg.svd(bases.mT @ target, full_matrices=False)
+        correlations = np.zeros((*found.shape[:-1], 1, d))
+        correlations[..., 0, : found.shape[-1]] = found
+        return np.concatenate([bases @ u @ vt @ np.linalg.inv(unmix), correlations], axis=-2)
+
     def read(refit: Estimate, resample: Batch) -> Tensor:
         # Loadings take the sample's own covariance as their fixed unit; the basis does not.
-        basis = refit.basis(d)
-        both = np.stack([_whitened(basis, resample), _whitened(basis, rows)], axis=-3)
-        u, correlations, vt = np.linalg.svd(both.mT @ target)
-        return np.concatenate([both @ u @ vt, correlations[..., None, :]], axis=-2)
+        basis = refit.basis(d)[..., : refit.rank]
+        if refit.selected is not None:
+            kept[refit.selected] += 1
+        return facing(np.stack([_whitened(basis, resample), _whitened(basis, rows)], axis=-3))
 
     def scales(refits: Refits) -> tuple[Tensor, Tensor, Matrix]:
         """Unit bases, loadings, and the relative lengths."""
-        bases, fixed = resampler.to_x(refits.values[:, :, :-1] @ np.linalg.inv(unmix)).swapaxes(
-            0, 1
-        )
+        bases, fixed = resampler.to_x(refits.values[:, :, :-1]).swapaxes(0, 1)
         lengths = np.hypot.reduce(bases, axis=1, initial=0.0)  # hypot cannot overflow
         relative = lengths / np.hypot.reduce(resampler.to_x(own), initial=0.0)
-        return bases / lengths[:, None], standardized_loadings(fit, fixed), relative
+        units = bases / np.maximum(lengths[:, None], EMPTY)
+        return units, standardized_loadings(fit, fixed), relative
 
     random, pairs = generator(rng), min(nboot, MOST_PAIRS)
     replay = deepcopy(random)
     with progress(resampler.purpose, nboot + pairs) as advance:
         first = resampler.run(nboot, with_replacement(rows, random), read, advance)
         first.check("are left out")
+        selected = None if fit.estimate.selected is None else kept / len(first.values)
         second = resampler.run(pairs, with_replacement(rows, replay, random), read, advance)
     outcome = "are left out of the calibration" if second.usable else "so there is no calibration"
     second.check(outcome, essential=False)
@@ -142,15 +171,21 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed) -> Replicates:
         df = sum(len(members) - 1 for members in strata)
         bessel = np.sqrt(1 + len(strata) / df)
 
-    def spread(k: int, centre: Matrix) -> Spread:
+    best = estimate
+    if needed is not None:
+        best = resampler.to_x(facing(_whitened(resampler.from_x(needed), rows))[:-1])
+        best /= np.hypot.reduce(best, initial=0.0)
+
+    def spread(k: int, centre: Matrix, best: Matrix) -> Spread:
         factor = np.ones(d)
         if twice is not None:
             factor = _calibration(once[k][i] - centre, twice[k][j] - once[k][i])
-        return Spread(centre, once[k], bessel * factor, df)
+        return Spread(centre, once[k], best, bessel * factor, df)
 
-    basis, loadings = spread(0, estimate), spread(1, standardized_loadings(fit, estimate))
+    basis = spread(0, estimate, best)
+    loadings = spread(1, *standardized_loadings(fit, np.stack([estimate, best])))
     correlations = np.minimum(first.values[:, 1, -1], 1)
-    return Replicates(basis, loadings, once[2], correlations, len(first.failed))
+    return Replicates(basis, loadings, once[2], correlations, len(first.failed), selected)
 
 
 def with_replacement(rows: Batch, *stages: np.random.Generator) -> Draw:

@@ -119,6 +119,10 @@ class Resampler:
         """Directions for the columns of `rows`, as directions for the user's columns."""
         return basis if self._whiten is None else self._whiten @ basis
 
+    def from_x(self, basis: Matrix) -> Matrix:
+        """The reverse of `to_x`."""
+        return basis if self._whiten is None else np.linalg.solve(self._whiten, basis)
+
     def run(self, count: int, draw: Draw, read: Read, advance: Advance, extra: int = 0) -> Refits:
         """Refit on `count` copies of the rows, which have `extra` more columns."""
         schema, (n, p) = self.fit.source.schema, self.rows.x.shape
@@ -174,19 +178,21 @@ class Resampler:
                 rows = rows.replace(weights=None).take(repeats)
         try:
             refit = fit_method(method, MemorySource(rows, schema), self.fit.numdir)
-            if (kept := refit.estimate.scale.kept).size < len(schema.columns):
-                # A sparse fit can do without the columns that it did not select.
-                used = np.flatnonzero(self.basis(self.d).any(axis=1))
-                if len(lost := np.setdiff1d(used, kept)):
-                    return (
-                        f"The column {schema.columns[lost[0]]!r} is constant or aliased. Merge "
-                        "rare levels, or drop it."
-                    )
-            if refit.estimate.rank < self.d:
-                return f"A class or value of y is lost, so there are not {self.d} directions."
-            return read(refit.estimate, refit.source.rows(self.purpose))
+            lack = self._lack(refit.estimate, schema)
+            return lack or read(refit.estimate, refit.source.rows(self.purpose))
         except (DataError, np.linalg.LinAlgError) as error:
             return str(error)
+
+    def _lack(self, refit: Estimate, schema: Schema) -> str:
+        """Why a refit cannot be set beside the fit; "" if it can."""
+        if refit.selected is not None:  # to leave out columns, or all of them, is its answer
+            return ""
+        if len(lost := np.setdiff1d(np.arange(len(schema.columns)), refit.scale.kept)):
+            name = schema.columns[lost[0]]
+            return f"The column {name!r} is constant or aliased. Merge rare levels, or drop it."
+        if refit.rank < self.d:
+            return f"A class or value of y is lost, so there are not {self.d} directions."
+        return ""
 
 
 def threaded(procedure: Callable[Concatenate[Fit, P], T]) -> Callable[Concatenate[Fit, P], T]:

@@ -9,7 +9,8 @@ from scipy.linalg import subspace_angles
 
 from sdrformula.engine.types import Seed, Tensor, Vector
 from sdrformula.errors import check_level, warn
-from sdrformula.inference.bootstrap import Replicates, replicate
+from sdrformula.inference.bias import needed_span
+from sdrformula.inference.bootstrap import Replicates, check_request, replicate
 from sdrformula.inference.dimension import misdirection
 from sdrformula.inference.loadings import Uncertainty, check_confidence
 from sdrformula.inference.selection import evident_dimension
@@ -22,12 +23,18 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+MOST_NAMED = 10  # columns, in the note on selection
+
 
 def bootstrap(tests: Sufficiency, d: int, nboot: int = 999, rng: Seed = None) -> "Bootstrap":
     """See `SDRResults.bootstrap`."""
     fit = tests.fit
+    check_request(fit, d, nboot)
     names = [fit.source.schema.columns[j] for j in fit.estimate.scale.kept]
-    return Bootstrap(replicate(fit, d, nboot, rng), names, _bias_note(tests, d))
+    span, obstacle = needed_span(tests, d)
+    note = f"These intervals allow for chance, and not for bias: {obstacle}."
+    found = replicate(fit, d, nboot, rng, span)
+    return Bootstrap(found, names, note if obstacle else _bias_note(tests, d))
 
 
 def _bias_note(tests: Sufficiency, d: int) -> str:
@@ -39,22 +46,27 @@ def _bias_note(tests: Sufficiency, d: int) -> str:
         angle = np.degrees(subspace_angles(own, tests.basis(needed))[0])
         if angle <= TOLERABLE_ANGLE:  # it is a later direction that is off
             return ""
-    return f"These intervals describe the method's own limit, which may be off. {off}"
+    return (
+        "The method's own limit is off, so the intervals are wide. "
+        * bool(tests.fit.method.conditions)
+        + off
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap:
     """The sampling error of a basis, from replicates that were each turned to face it.
 
-    The intervals are for the true subspace, in the basis of it that lies nearest the estimate.
+    The intervals are for the subspace that y needs, in the basis of it nearest the estimate. They
+    allow for the method's bias as well as for chance, so need not be centred on the estimate.
     Printing, `tidy` and `plot` give standardised loadings. `params`, `bse` and `conf_int` are in
     the predictors' own units.
 
     Attributes
     ----------
     note : str
-        Empty, unless the method's directions are measurably off those that y needs. The intervals
-        then describe what the method would find with endless rows, and can miss the truth.
+        Empty, unless the method's directions are far from those that y needs, or the data are too
+        few to measure its bias.
 
     Examples
     --------
@@ -185,6 +197,29 @@ class Bootstrap:
         return self._replicates.failed
 
     @property
+    def selected(self) -> "pd.Series[float] | None":
+        """For `method="sparse"`, the share of the resamples that kept each column.
+
+        Returns
+        -------
+        Series or None
+            None if the method does not select.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrformula import SDR
+        >>> x = np.random.default_rng(0).normal(size=(100, 9))
+        >>> y, x = 3 * x[:, 0] + x[:, 8], x[:, :8]
+        >>> boot = SDR(y, x, "sparse").fit().bootstrap(1, nboot=9, rng=0)
+        >>> float(boot.selected["x1"])
+        1.0
+        """
+        if (shares := self._replicates.selected) is None:
+            return None
+        return pd.Series(shares, self._names, name="selected", copy=True)
+
+    @property
     def stability(self) -> float:
         """Near 1 if every resample finds the same subspace, and low if a direction is arbitrary.
 
@@ -258,9 +293,9 @@ class Bootstrap:
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params`.
 
-        Each is centred on the estimate and just holds 1 − alpha of the replicates. It is then
-        scaled by `calibration`, and cut off at ±1. It is widened where one poorly known coefficient
-        sets the length of the direction.
+        Each reaches far enough from the estimate to hold 1 − alpha of the replicates, times the
+        `calibration`, and on one side further by the method's bias. It is cut off at ±1, and is
+        widened where one poorly known coefficient sets the length of the direction.
 
         Parameters
         ----------
@@ -316,7 +351,7 @@ class Bootstrap:
         _check_alpha(alpha)
         what = "Standardised loading" if standardized else "Loading"
         label = f"{what}, with {100 * (1 - alpha):g}% bootstrap interval"
-        label += "\n(of the method's own limit, which may be off: see summary())" * bool(self.note)
+        label += "\n(the method may be biased: see note)" * bool(self.note)
         return self._loadings(alpha, standardized).plot(ax, label)
 
     @property
@@ -334,6 +369,10 @@ class Bootstrap:
         failed = f" ({self.failed} more could not be fitted)" if self.failed else ""
         heading = f"Bootstrap with {len(self._replicates.lengths)} resamples{failed}"
         notes = [f"Stability of the subspace: {self.stability:.3f}"]
+        if (shares := self.selected) is not None and (shares := shares[shares > 0]).size:
+            often = shares.sort_values(ascending=False, kind="stable")[:MOST_NAMED]
+            listed = ", ".join(f"{name} {share:.0%}" for name, share in often.items())
+            notes += [f"Selected most often: {listed}."]
         notes += [f"Caution: {self.note}"] * bool(self.note)
         return Page([heading], self._loadings(0.05).grids(), notes)
 
