@@ -78,8 +78,8 @@ class Replicates(NamedTuple):
     ----------
     basis, loadings
         Directions of unit length in the predictors' units, and standardised loadings.
-    lengths : (b, d)
-        The length of each replicate over the estimate's, when both have scores of variance 1.
+    lengths, best_length : (b, d), (d,)
+        Of each replicate and of `best`, over the estimate's, when all have scores of variance 1.
     correlations : (b, d)
         The canonical correlations of each replicate's scores with the estimate's.
     failed
@@ -91,13 +91,15 @@ class Replicates(NamedTuple):
     basis: Spread
     loadings: Spread
     lengths: Matrix
+    best_length: Vector
     correlations: Matrix
     failed: int
     selected: Vector | None
 
     def basis_intervals(self, alpha: float) -> Tensor:
         """(p, d, 2): those of `basis`, allowing for the doubt about each direction's length."""
-        free = self.basis._replace(replicates=self.basis.replicates * self.lengths[:, None])
+        replicates = self.basis.replicates * self.lengths[:, None]
+        free = self.basis._replace(replicates=replicates, best=self.basis.best * self.best_length)
         spread = np.log(np.maximum(self.lengths, EMPTY)).std(axis=0)
         return allow_for_length(self.basis.intervals(alpha), free.intervals(alpha), spread)
 
@@ -129,7 +131,7 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed, needed: Matrix | None) ->
     unmix = inverse_root(_covariance(own, rows))  # I, unless the method's scores are correlated
     target = rows.x.T @ rows.weigh(rows.x @ own @ unmix) / rows.n  # Cov(x, whitened scores)
 
-    kept = np.zeros(len(estimate))
+    own_length, kept = np.hypot.reduce(resampler.to_x(own), initial=0.0), np.zeros(len(estimate))
 
     def facing(bases: Tensor) -> Tensor:
         """The d directions in each whitened span nearest the estimate, above their correlations."""
@@ -149,7 +151,7 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed, needed: Matrix | None) ->
         """Unit bases, loadings, and the relative lengths."""
         bases, fixed = resampler.to_x(refits.values[:, :, :-1]).swapaxes(0, 1)
         lengths = np.hypot.reduce(bases, axis=1, initial=0.0)  # hypot cannot overflow
-        relative = lengths / np.hypot.reduce(resampler.to_x(own), initial=0.0)
+        relative = lengths / own_length
         units = bases / np.maximum(lengths[:, None], EMPTY)
         return units, standardized_loadings(fit, fixed), relative
 
@@ -171,10 +173,11 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed, needed: Matrix | None) ->
         df = sum(len(members) - 1 for members in strata)
         bessel = np.sqrt(1 + len(strata) / df)
 
-    best = estimate
+    best, best_length = estimate, np.ones(d)
     if needed is not None:
         best = resampler.to_x(facing(_whitened(resampler.from_x(needed), rows))[:-1])
-        best /= np.hypot.reduce(best, initial=0.0)
+        length = np.hypot.reduce(best, initial=0.0)
+        best, best_length = best / length, length / own_length
 
     def spread(k: int, centre: Matrix, best: Matrix) -> Spread:
         factor = np.ones(d)
@@ -185,7 +188,7 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed, needed: Matrix | None) ->
     basis = spread(0, estimate, best)
     loadings = spread(1, *standardized_loadings(fit, np.stack([estimate, best])))
     correlations = np.minimum(first.values[:, 1, -1], 1)
-    return Replicates(basis, loadings, once[2], correlations, len(first.failed), selected)
+    return Replicates(basis, loadings, once[2], best_length, correlations, len(first.failed), selected)
 
 
 def with_replacement(rows: Batch, *stages: np.random.Generator) -> Draw:

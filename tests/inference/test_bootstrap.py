@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from benchmarks.coverage import percent_covered
+from benchmarks.coverage import percent_covered, with_bias
 from sdrformula import (
     METHODS,
     SDR,
@@ -43,8 +43,42 @@ def test_standard_errors_of_ols_are_the_sandwich_ones():
 
 
 @pytest.mark.parametrize(("method", "d"), [("sir", 1), ("save", 2), ("phdres", 2)])
-def test_intervals_cover(method, d):
+def test_the_reach_that_is_due_to_chance_is_calibrated(method, d, monkeypatch):
+    monkeypatch.setattr("sdrformula.report.bootstrap.needed_span", lambda *_: (None, ""))
     assert all(90 <= r <= 99 for r in percent_covered(method, d, "400, correlated", 30, nboot=59))
+
+
+@pytest.mark.parametrize("n", [500, 10_000])
+def test_intervals_cover_the_direction_of_y_where_sir_is_biased(n):
+    covered, by_chance_alone, _ = with_bias("CPS1988", "sir", "u + e/2", n, runs=4, nboot=59)
+    assert covered >= 90
+    assert n == 500 or by_chance_alone < 70
+
+
+def test_intervals_are_little_wider_where_there_is_no_bias():
+    assert with_bias("normal", "sir", "u + e/2", 500, runs=4, nboot=59)[2] < 1.15
+
+
+def test_sparse_drops_columns_that_a_resample_makes_constant_and_counts_its_selections():
+    x = 1.0 * (np.random.default_rng(0).random((80, 120)) < 0.3)
+    x[:, 1] = np.arange(80) == 0  # missing from a third of the resamples
+    res = SDR(3 * x[:, 0] + 9 * x[:, 1] + E[:80] / 2, x, "sparse", numdir=1).fit()
+    boot = res.bootstrap(1, 12, rng=0)
+    assert boot.failed == 0
+    assert boot.selected["x1"] == 1
+    assert boot.selected["x2"] < 1
+    np.testing.assert_allclose(boot.selected, (boot.replicates[..., 0] != 0).mean(axis=0))
+    assert "x1 100%" in repr(boot)
+    assert "not for bias" in boot.note
+    assert SDR(LINEAR, X).fit().bootstrap(1, 2, rng=0).selected is None
+
+
+def test_a_resample_in_which_sparse_selects_nothing_counts_as_zeros():
+    res = SDR(0.3 * X[:, 0] + E, X, "sparse").fit()
+    boot = res.bootstrap(1, 30, rng=0)
+    assert boot.failed == 0
+    assert 0 < np.mean(boot.replicates.any(axis=1)) < 1
+    assert np.isfinite(boot.conf_int()).all(axis=None)
 
 
 def test_tied_eigenvalues_do_not_widen_the_intervals():
