@@ -4,14 +4,18 @@ On large data every real departure is significant, and on small data noise looks
 check has both a size and a p-value, and fails only when the two agree.
 """
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from sdrformula.diagnostics.sample import MOST_OUTLIERS, ScaledSample
-from sdrformula.engine.fit import Method
+from sdrformula.diagnostics.sample import MOST_OUTLIERS, MOST_ROWS, ScaledSample, take_sample
+from sdrformula.engine.counts import repeated
+from sdrformula.engine.fit import Fit, Method
+from sdrformula.engine.source import MemorySource
 from sdrformula.engine.spectrum import eigen, pseudo_inverse_root
+from sdrformula.engine.subsample import spaced
 from sdrformula.engine.types import Codes, Matrix, Tensor, Vector
 
 LEAST_ROWS = 20  # for the kurtosis test
@@ -60,6 +64,25 @@ def check_conditions(sample: ScaledSample) -> list[Check]:
         if k > 1:
             checks.append(_constant_variance(x[:, :k], shapes, names[:k], axes))
     return [*checks, _tails(x[:, :k], names[:k]), _influence(sample)] if k else checks
+
+
+def with_cluster_pvalues(
+    checks: list[Check], fit: Fit, d: int, factors: Collection[int]
+) -> list[Check]:
+    """The same findings, each with the p-value of its check on one row of each cluster.
+
+    That of an outlier is a bound that holds however rows depend on one another.
+    """
+    cluster = fit.source.outcomes().cluster
+    assert cluster is not None
+    first = np.sort(np.unique(cluster, return_index=True)[1])
+    rows = fit.source.take(first[spaced(len(first), MOST_ROWS)])
+    apart = fit._replace(source=MemorySource(repeated(rows, np.arange(rows.n)), fit.source.schema))
+    found = {c.name: c.pvalue for c in check_conditions(take_sample(apart, d, factors))}
+    return [
+        check if check.name == "influence" else check._replace(pvalue=found.get(check.name, np.nan))
+        for check in checks
+    ]
 
 
 def _linearity(x: Matrix, shapes: Tensor, names: list[str], axes: list[str]) -> Check:

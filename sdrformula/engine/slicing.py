@@ -83,6 +83,10 @@ class Slices:
         """Independent comparisons between slices: their number, less one for each group."""
         return self.count - (1 if self.group is None else int(self.group[-1]) + 1)
 
+    def take(self, rows: Codes) -> "Slices":
+        """The same observations' slices, when they are spread over these rows."""
+        return Slices(self.codes[rows], self.sizes, self.group)
+
     def label(self, source: Source) -> Source:
         """The rows that were sliced, with these slices as their labels."""
         return source.with_outcomes(source.outcomes().replace(labels=self.codes))

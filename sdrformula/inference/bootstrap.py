@@ -8,28 +8,25 @@ Resamples show chance, and not the bias that a method has when its conditions fa
 also takes in the same reach about the `best` directions, which need no conditions.
 """
 
-from collections.abc import Callable, Sequence
 from copy import deepcopy
-from itertools import product
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
-from sdrformula.engine.cells import cell_members, scatter
+from sdrformula.engine.cells import cell_sums, scatter
 from sdrformula.engine.fit import Estimate, Fit
 from sdrformula.engine.source import Batch
 from sdrformula.engine.spectrum import inverse_root
-from sdrformula.engine.types import Codes, Matrix, Seed, Tensor, Vector
-from sdrformula.errors import DataError, SDRError, check_count, check_memory, generator
-from sdrformula.inference.loadings import allow_for_length, standardized_loadings
+from sdrformula.engine.types import Matrix, Seed, Tensor, Vector
+from sdrformula.errors import SDRError, check_count, check_memory, generator
+from sdrformula.inference.draws import sampling_units, with_replacement
+from sdrformula.inference.loadings import allow_for_length, loading_factors, standardized_loadings
 from sdrformula.inference.resample import (
-    Draw,
     Refits,
     Resampler,
     check_refits,
-    group_members,
     progress,
     threaded,
 )
@@ -50,6 +47,8 @@ class Spread(NamedTuple):
         Multiplies the spread of the replicates.
     df
         With clusters, the degrees of freedom that they leave.
+    unseen : (p, d) or None
+        For a column that was not selected, the standard error that it would have had.
     """
 
     estimate: Matrix
@@ -57,6 +56,7 @@ class Spread(NamedTuple):
     best: Matrix
     calibration: Vector
     df: float
+    unseen: Matrix | None = None
 
     def standard_errors(self) -> Matrix:
         return self.replicates.std(axis=0, ddof=1) * self.calibration
@@ -65,6 +65,9 @@ class Spread(NamedTuple):
         """(p, d, 2): as far as 1 − alpha of the replicates reach, from the estimate and `best`."""
         errors = np.abs(self.replicates - self.estimate)
         reach = np.quantile(errors, 1 - alpha, axis=0, method="weibull") * self.calibration
+        if self.unseen is not None:  # anything within Bonferroni's bound can go unselected
+            bound = -scipy.special.ndtri(alpha / 2 / len(reach))
+            reach = np.maximum(reach, np.minimum(bound * self.unseen, 1))
         if self.df < inf:  # the spread is itself estimated from few clusters
             reach *= scipy.special.stdtrit(self.df, alpha / 2) / scipy.special.ndtri(alpha / 2)
         low, high = np.sort([self.estimate, self.best], axis=0)
@@ -155,7 +158,8 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed, needed: Matrix | None) ->
         units = bases / np.maximum(lengths[:, None], EMPTY)
         return units, standardized_loadings(fit, fixed), relative
 
-    random, pairs = generator(rng), min(nboot, MOST_PAIRS)
+    # A selection is not calibrated: that would pull an interval's end away from 0.
+    random, pairs = generator(rng), min(nboot, MOST_PAIRS) if fit.estimate.selected is None else 0
     replay = deepcopy(random)
     with progress(resampler.purpose, nboot + pairs) as advance:
         first = resampler.run(nboot, with_replacement(rows, random), read, advance)
@@ -169,7 +173,7 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed, needed: Matrix | None) ->
     _, i, j = np.intersect1d(first.positions, second.positions, return_indices=True)
     df, bessel = inf, 1.0
     if rows.cluster is not None:
-        strata = _units(rows)[1]
+        strata = sampling_units(rows)[1]
         df = sum(len(members) - 1 for members in strata)
         bessel = np.sqrt(1 + len(strata) / df)
 
@@ -187,78 +191,32 @@ def replicate(fit: Fit, d: int, nboot: int, rng: Seed, needed: Matrix | None) ->
 
     basis = spread(0, estimate, best)
     loadings = spread(1, *standardized_loadings(fit, np.stack([estimate, best])))
+    if selected is not None:
+        unseen, factors = _unseen_errors(fit, estimate), loading_factors(fit, estimate)
+        basis, loadings = basis._replace(unseen=unseen / factors), loadings._replace(unseen=unseen)
     correlations = np.minimum(first.values[:, 1, -1], 1)
-    return Replicates(basis, loadings, once[2], best_length, correlations, len(first.failed), selected)
+    return Replicates(
+        basis, loadings, once[2], best_length, correlations, len(first.failed), selected
+    )
 
 
-def with_replacement(rows: Batch, *stages: np.random.Generator) -> Draw:
-    """Draws observations, or whole clusters, with replacement: as weights on the rows there are.
+def _unseen_errors(fit: Fit, basis: Matrix) -> Matrix:
+    """The standard error that each unselected loading would have, if its column were added.
 
-    With a second generator, each copy is a resample of the resample that the first one draws.
+    That is least squares', for a score of y whose R² is that of the direction between the slices.
+    It is at most 1, which a column that the selected ones determine would pass.
     """
-    by_counts = rows.counts is not None and rows.cluster is None
-    multiples = (_multinomial if by_counts else _picks)(rows, stages)
-
-    def draw(b: int) -> Batch:
-        times = multiples(b)
-        weights = times if rows.weights is None else times * rows.weights
-        return rows.replace(
-            x=np.broadcast_to(rows.x, (b, *rows.x.shape)),
-            weights=weights / weights.mean(axis=1, keepdims=True),
-            counts=None if rows.counts is None else np.rint(times * rows.counts),
-        )
-
-    return draw
-
-
-def _multinomial(rows: Batch, stages: Sequence[np.random.Generator]) -> Callable[[int], Matrix]:
-    """For b resamples of the observations in each group, each row's count over its own."""
-    counts, members = rows.frequencies(), group_members(rows)
-
-    def multiples(b: int) -> Matrix:
-        drawn = np.tile(counts, (b, 1))
-        for rng, resample, own in product(stages, drawn, members):
-            total = resample[own].sum()
-            resample[own] = rng.multinomial(round(total), resample[own] / total)
-        return drawn / counts
-
-    return multiples
-
-
-def _picks(rows: Batch, stages: Sequence[np.random.Generator]) -> Callable[[int], Matrix]:
-    """For b resamples of the rows or clusters, how often each row is drawn."""
-    unit, strata = _units(rows)
-    order, sizes = np.concatenate(strata), np.array([len(members) for members in strata])
-    size, start, m = sizes.repeat(sizes), (sizes.cumsum() - sizes).repeat(sizes), len(order)
-
-    def multiples(b: int) -> Matrix:
-        picks = order + m * np.arange(b)[:, None]
-        for rng in stages:
-            # One run of uniform numbers, so that no copy depends on the height of its stack.
-            chosen = start + (rng.random((b, m)) * size).astype(np.intp)
-            picks = np.take_along_axis(picks, chosen, axis=1)
-        return np.bincount(picks.ravel(), minlength=b * m).reshape(b, m)[:, unit].astype(float)
-
-    return multiples
-
-
-def _units(rows: Batch) -> tuple[Codes | slice, list[Codes]]:
-    """The unit that each row is drawn with, and the units of each stratum.
-
-    The strata are the groups, unless some cluster lies in several.
-    """
-    if rows.cluster is None:
-        return slice(None), group_members(rows)
-    _, first, unit = np.unique(rows.cluster, return_index=True, return_inverse=True)
-    if rows.group is None or (rows.group != rows.group[first][unit]).any():
-        return unit, [np.arange(len(first))]
-    strata = cell_members(rows.group[first])
-    if min(map(len, strata)) < 2:
-        raise DataError(
-            "A group lies within one cluster, so resampling cannot show how it varies. Use finer "
-            "clusters, or leave out group=."
-        )
-    return unit, strata
+    rows, scale, codes = fit.source.rows(PURPOSE), fit.estimate.scale, fit.slices.codes
+    root = rows.root_weights()
+    x = root * (rows.x[:, scale.kept] - scale.mean[scale.kept])
+    scores, x = x @ basis, x / np.hypot.reduce(x)
+    scores /= np.hypot.reduce(scores)
+    sums = cell_sums(root * scores, codes, fit.slices.count)
+    r2 = (sums**2).T @ (1 / np.bincount(codes, root[:, 0] ** 2))
+    left = 1 - np.sum((scipy.linalg.orth(x[:, basis.any(axis=1)]).T @ x) ** 2, axis=0)
+    n = rows.nobs if rows.cluster is None else len(np.unique(rows.cluster))
+    noise, information = np.maximum(1 - r2, 1e-12), n * np.outer(left, r2)
+    return np.where(basis == 0, np.sqrt(noise / np.maximum(information, noise)), 0)
 
 
 def _calibration(first: Tensor, second: Tensor) -> Vector:

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
-from dataclasses import replace
 from functools import wraps
 from itertools import chain
 from threading import Lock
@@ -98,7 +97,7 @@ class Resampler:
         other = copy(self)
         other.rows = rows
         if self.slices is not None:
-            other.slices = replace(self.slices, codes=self.slices.codes[parents])
+            other.slices = self.slices.take(parents)
         return other
 
     def unrolled(self, remedy: str) -> "Resampler":

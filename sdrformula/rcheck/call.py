@@ -25,6 +25,7 @@ from sdrformula.data.formula.syntax import (
 from sdrformula.data.formula.terms import Formula
 from sdrformula.engine.fit import Fit
 from sdrformula.engine.slicing import Slices, dr_default, whole_root, within_reach
+from sdrformula.engine.types import Codes
 from sdrformula.errors import SDRError, UnsupportedError
 from sdrformula.estimators import METHODS
 from sdrformula.estimators.ire import IRE
@@ -90,7 +91,7 @@ def dr_options(res: Results) -> dict[str, Any]:
             options["nslices"] = asked
     elif res.slices is not None and "nslices" not in options and rows.group is None:
         default = dr_default(res.raw.estimate.scale.p)
-        if (fewer := within_reach(default, res.nobs)) < default:
+        if (fewer := within_reach(default, res.raw.nobs)) < default:
             options["nslices"] = fewer
     elif rows.group is not None and np.size(options.get("nslices", 0)) > 1:
         # dr takes the groups as they first appear.
@@ -127,6 +128,13 @@ def formula_to_send(res: Results) -> tuple[Formula, dict[str, Column]]:
     }
     variables = {name: _evaluate(res, node) for name, node in data.in_r(None, computed)[1].items()}
     return dr_formula(res, computed), variables
+
+
+def input_counts(res: Results) -> Codes | None:
+    """The `freq_weights=` of every row of the input, with 1 for any that is missing."""
+    if not (nodes := res.model.data.model.request.roles.freq_weights):
+        return None
+    return np.nan_to_num(_evaluate(res, nodes[0]).values, nan=1).astype(np.intp)
 
 
 def _evaluate(res: Results, node: Node) -> Column:
@@ -168,6 +176,8 @@ def to_r(res: Results, data: str = "data") -> str:
             Call("interaction", (first, *others)) if others else first
         )
     arguments |= {role: deparse(roles[role][0]) for role in ("weights", "subset") if role in roles}
+    if "freq_weights" in roles:
+        arguments |= _repeating(res, data, roles, variables)
     if res.model.data.n_missing:
         arguments["na.action"] = "na.omit"
     # dr's partial SAVE does not lower its default to the number of columns.
@@ -188,6 +198,21 @@ def to_r(res: Results, data: str = "data") -> str:
     if res.raw.source.head().cluster is not None:
         lines.append(f"# {NO_CLUSTERS}")
     return "\n".join(lines)
+
+
+def _repeating(
+    res: Results, data: str, roles: dict[str, list[Node]], variables: dict[str, Node]
+) -> dict[str, str]:
+    """dr has no counts. Repeat the frame's rows, or choose them repeatedly if it has not all."""
+    model, counts = res.model.data.model, deparse(roles["freq_weights"][0])
+    chosen = [_evaluate(res, node).kind == "logical" for node in model.request.roles.subset]
+    if all(chosen) and variables.keys() <= set(model.table.names):
+        times = f"with({quote(data)}, pmax({counts}, 0, na.rm = TRUE))"
+        return {"data": f"{quote(data)}[rep(seq_len(nrow({quote(data)})), {times}), ]"}
+    rows = f"seq_along({counts})"
+    if chosen:
+        rows = ("which({})" if chosen[0] else "{}").format(deparse(roles["subset"][0]))
+    return {"subset": f"rep({rows}, pmax({counts}, 0, na.rm = TRUE)[{rows}])"}
 
 
 def _roles(res: Results) -> tuple[dict[str, list[Node]], dict[str, Node]]:
@@ -211,6 +236,7 @@ def _array_name(node: Node) -> Node:
     """An option that was given as an array is a variable such as "weights=": give it an R name."""
     arrays = {
         "weights=": ".weights",
+        "freq_weights=": ".counts",
         "group=": ".group",
         "subset=": ".subset",
         "labels=": ".slices",

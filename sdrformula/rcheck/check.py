@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
-from sdrformula.engine.fit import fit_method
+from sdrformula.engine.counts import parent_rows, repeated
+from sdrformula.engine.fit import Fit, fit_method
+from sdrformula.engine.source import MemorySource
 from sdrformula.errors import UnsupportedError, check_count, check_memory, check_work
 from sdrformula.rcheck.bridge import MissingRError, RSession
 from sdrformula.rcheck.call import NO_CLUSTERS, Results, dr_options
@@ -11,6 +13,8 @@ from sdrformula.rcheck.departures import stopped
 from sdrformula.rcheck.design import ask_design, design_rows
 from sdrformula.rcheck.reference import ask_dr, list_questions
 from sdrformula.rcheck.verdict import CrossCheck
+
+PURPOSE, SMALLER = "crosscheck()", "Check a fit with smaller counts."
 
 
 def crosscheck(res: Results, d: int = 1, session: RSession | None = None) -> CrossCheck:
@@ -25,12 +29,16 @@ def crosscheck(res: Results, d: int = 1, session: RSession | None = None) -> Cro
     if versions["dr"] is None:
         raise MissingRError('crosscheck() needs the R package dr. In R: install.packages("dr")')
     title = f"{res.model.call()} against dr {versions['dr'][0]} in R {versions['r'][0]}"
+    notes = []
+    if res.raw.source.outcomes().counts is not None:
+        notes.append("dr has no freq_weights=, so it was given each row as often as its count.")
+        res = type(res)(res.model, _on_repeated_rows(res.raw))
     design = ask_design(res, session)
     rows = list(design_rows(res, design))
     if any(row.status == "differs" for row in rows):
         return CrossCheck(title, rows, ["The designs differ, so the fits were not compared."])
 
-    notes = _notes(res)
+    notes += _notes(res)
     if (outcomes := res.raw.source.outcomes()).cluster is not None:
         notes.append(f"{NO_CLUSTERS} Both sides assume that here.")
         source = res.raw.source.with_outcomes(outcomes.replace(cluster=None))
@@ -51,8 +59,21 @@ def crosscheck(res: Results, d: int = 1, session: RSession | None = None) -> Cro
     return CrossCheck(title, rows, notes)
 
 
+def _on_repeated_rows(fit: Fit) -> Fit:
+    """The table's own estimate, beside a row for each observation."""
+    rows, estimate = fit.source.rows(PURPOSE), fit.estimate
+    parents = parent_rows(rows, PURPOSE, SMALLER)
+    if estimate.slices is not None:
+        estimate = replace(estimate, slices=estimate.slices.take(parents))
+    source = MemorySource(repeated(rows, parents), fit.source.schema)
+    return fit._replace(source=source, estimate=estimate)
+
+
 def _check_size(res: Results) -> None:
-    n, p = res.raw.source.rows("crosscheck()").n, res.raw.estimate.scale.p
+    n, p = (
+        len(parent_rows(res.raw.source.rows(PURPOSE), PURPOSE, SMALLER)),
+        res.raw.estimate.scale.p,
+    )
     # The other methods' tests take the covariance of about p² products of columns.
     width = p if res.raw.method.name in ("sir", "ols", "phdy") else p * p
     what, remedy = "The analysis in dr", "Check a fit to fewer rows or predictors."

@@ -19,7 +19,7 @@ from sdrformula.data.formula.syntax import (
 )
 from sdrformula.engine.types import Codes, Matrix
 from sdrformula.rcheck.bridge import RSession, flat, matrix, positions
-from sdrformula.rcheck.call import Results, formula_to_send
+from sdrformula.rcheck.call import Results, formula_to_send, input_counts
 from sdrformula.rcheck.verdict import PRECISION, Row, judge
 
 
@@ -34,18 +34,25 @@ class ModelMatrix(NamedTuple):
 
 
 def ask_design(res: Results, r: RSession) -> ModelMatrix:
-    """Have R evaluate the formula on the raw variables."""
-    data, group = res.model.data, res.raw.source.outcomes().group
-    formula, variables = formula_to_send(res)
+    """Have R evaluate the formula on the raw variables, with a row for each observation."""
+    data, outcomes = res.model.data, res.raw.source.outcomes()
+    (formula, variables), rows, group = formula_to_send(res), data.rows, outcomes.group
+    if (counts := input_counts(res)) is not None:
+        variables = {
+            name: column.take(np.arange(len(counts)).repeat(counts))
+            for name, column in variables.items()
+        }
+        starts = counts.cumsum() - counts
+        rows = np.concatenate([starts[i] + np.arange(counts[i]) for i in rows])
     tree = rewrite(parse(formula.text()), nested)
     reply = r.call(
         "design",
         formula=tuple(map(_part, reversed(list(walk(tree))))),
         variables=tuple(_variable(*item) for item in variables.items()),
-        rows=(data.rows + 1).tolist(),
-        group=[0] * res.nobs if group is None else group.tolist(),
+        rows=(rows + 1).tolist(),
+        group=[0] * len(rows) if group is None else group.tolist(),
     )
-    x, y = (matrix(reply[name], res.nobs) for name in "xy")
+    x, y = (matrix(reply[name], len(rows)) for name in "xy")
     return ModelMatrix(reply["names"], x, y, positions(reply["term"]), positions(reply["kept"]))
 
 

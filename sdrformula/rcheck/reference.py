@@ -147,8 +147,10 @@ def ask_definition(
 
 def _whole_weights(res: Results) -> Codes | None:
     """The weights, if they are unequal counts that an ungrouped fit can take as repeated rows."""
-    rows, given = res.raw.source.outcomes(), res.model.data.source.outcomes().weights
-    if given is None or rows.weights is None or rows.group is not None:
+    rows, table = res.raw.source.outcomes(), res.model.data.source.outcomes()
+    if (given := table.weights) is None or rows.weights is None:
+        return None
+    if rows.group is not None or table.counts is not None:
         return None
     whole = not np.any(given % 1) and given.sum() <= MAX_REPEATED_ROWS
     return given.astype(np.intp) if whole else None

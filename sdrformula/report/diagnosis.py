@@ -13,6 +13,7 @@ from sdrformula.diagnostics.conditions import (
     Check,
     check_conditions,
     needs,
+    with_cluster_pvalues,
 )
 from sdrformula.diagnostics.reslice import reslice
 from sdrformula.diagnostics.sample import ScaledSample, take_sample
@@ -127,9 +128,8 @@ def diagnose(tests: Sufficiency, data: Dataset) -> Diagnosis:
     checks, slicings = check_conditions(sample), None
     notes = _left_out(sample, fit.estimate.scale.p)
     if fit.source.head().cluster is not None:
-        notes.append(
-            "These p-values take the rows as independent, so clusters make them too small."
-        )
+        checks = with_cluster_pvalues(checks, fit, d, factor_columns(data))
+        notes.append("Rows in a cluster are dependent, so the p-values are from one row of each.")
     if resliced := reslice(tests):
         check, slicings = resliced
         checks.append(check)

@@ -23,7 +23,7 @@ from sdrformula.engine.fit import Estimate, Method
 from sdrformula.engine.scale import Centre
 from sdrformula.engine.source import Batch
 from sdrformula.inference import resample
-from sdrformula.inference.bootstrap import with_replacement
+from sdrformula.inference.draws import with_replacement
 
 rng = np.random.default_rng(0)
 N = 300
@@ -68,9 +68,19 @@ def test_sparse_drops_columns_that_a_resample_makes_constant_and_counts_its_sele
     assert boot.selected["x1"] == 1
     assert boot.selected["x2"] < 1
     np.testing.assert_allclose(boot.selected, (boot.replicates[..., 0] != 0).mean(axis=0))
+    assert boot.conf_int().loc[("Dir1", "x2"), "lower"] <= 0
     assert "x1 100%" in repr(boot)
     assert "not for bias" in boot.note
     assert SDR(LINEAR, X).fit().bootstrap(1, 2, rng=0).selected is None
+
+
+def test_a_loading_too_small_to_be_selected_lies_within_its_interval():
+    x = np.random.default_rng(0).normal(size=(100, 200))
+    truth = np.append([1, 0.03, -0.03], np.zeros(197))
+    table = SDR(x @ truth + E[:100] / 2, x, "sparse", numdir=1).fit().bootstrap(1, 5, rng=0).tidy()
+    assert (table.estimate[1:3] == 0).all()
+    assert ((table.conf_low < truth) & (truth < table.conf_high))[1:].all()
+    assert table.conf_high[1:].median() < 0.3
 
 
 def test_a_resample_in_which_sparse_selects_nothing_counts_as_zeros():

@@ -20,6 +20,20 @@ def test_dr_still_gives_the_stored_replies(name, r_with_dr):
     assert live.dr.to_numpy() == pytest.approx(stored.dr.to_numpy(), 1e-4, 1e-4, nan_ok=True)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"method": "phdres", "subset": "a > -1"},
+        {"method": "save", "group": "g", "weights": "w"},
+        {"method": "ire", "nslices": 3, "numdir": 1},
+    ],
+)
+def test_a_table_is_checked_against_its_repeated_rows(options, r_with_dr):
+    res = sdr(MODEL, FRAME, freq_weights="count", **options)
+    assert res.crosscheck(session=r_with_dr).ok
+
+
 def test_one_call_with_its_own_r(r_with_dr):
     res = fit("save")
     assert res.crosscheck().ok

@@ -105,6 +105,20 @@ def test_base_r_finds_our_rows_and_columns(tmp_path):
         assert x == pytest.approx(res.model.exog.ravel("F"))
 
 
+def test_dr_is_given_each_row_as_often_as_its_count(tmp_path):
+    if not has_r_package("dr"):
+        pytest.skip("the R package dr is not installed")
+    fits = [
+        sdr(MODEL, DATA, freq_weights="count"),
+        sdr(MODEL, DATA, "save", freq_weights="count + 1", subset="a > -1"),
+        sdr(MODEL, DATA, "phdy", freq_weights="count", subset=HALF),
+        SDR(y, X, "ols", freq_weights=FRAME["count"]).fit(),
+    ]
+    setup = "library(dr); .counts <- data$count; result <- function(fit) fit$evalues"
+    for res, values in zip(fits, run_calls(fits, setup, tmp_path), strict=True):
+        assert values == pytest.approx(res.eigenvalues.to_numpy(), rel=1e-8, abs=1e-6), res
+
+
 def test_dr_gives_our_fit(tmp_path):
     if not has_r_package("dr"):
         pytest.skip("the R package dr is not installed")

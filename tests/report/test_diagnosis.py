@@ -179,3 +179,15 @@ def test_sound_small_data_are_not_judged_by_slices_of_one_row():
     report = SDR(x[:, 0] + x[:, 1], x).fit().diagnose()
     assert report.slicings.slices.max() == report.slicings.slices["as fitted"]
     assert report.table.ok["slicing"]
+
+
+def test_dependent_rows_raise_no_false_alarm_and_hide_no_curve():
+    rng, cluster, alarms = np.random.default_rng(0), np.arange(40).repeat(10), 0
+    for _ in range(10):
+        x = rng.normal(size=(40, 4))[cluster] + rng.normal(size=(400, 4)) / 5
+        res = SDR(x[:, 0] + rng.normal(size=400), x, "ols", cluster=cluster).fit()
+        alarms += not res.diagnose().table["ok"][["linearity", "constant variance"]].all()
+    assert alarms <= 1
+    x[:, 1] = x[:, 0] ** 2 + x[:, 1] / 4
+    curved = SDR(x[:, 0] + rng.normal(size=400), x, "ols", cluster=cluster).fit()
+    assert not curved.diagnose().table["ok"]["linearity"]
