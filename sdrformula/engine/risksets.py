@@ -140,7 +140,7 @@ def efron_steps(
     whole = events / (staying + failing)
     partial, d = whole.copy(), np.bincount(rank, event if counts is None else event * counts)
     if len(tied := np.flatnonzero((d > 1) & (failing > 0))):
-        others, d = staying[tied] / failing[tied], d[tied]
+        others, d = staying[tied] / failing[tied], d[tied].astype(float)
         harmonic, rate = _harmonic(others * d, d), events[tied] / failing[tied]
         whole[tied], partial[tied] = rate * harmonic, rate * (1 - others * harmonic)
     return whole, partial
@@ -153,7 +153,7 @@ def event_totals(
     each = weights * risk
     failing, censored = np.bincount(rank, each * event), np.bincount(rank, each * ~event)
     later = np.append(np.cumsum((failing + censored)[:0:-1])[::-1], 0)
-    return failing, np.bincount(rank, weights * event).astype(float), later + censored
+    return failing.astype(float), np.bincount(rank, weights * event).astype(float), later + censored
 
 
 def _harmonic(a: Vector, d: Vector) -> Vector:

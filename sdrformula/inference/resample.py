@@ -120,7 +120,7 @@ class Resampler:
 
     def from_x(self, basis: Matrix) -> Matrix:
         """The reverse of `to_x`."""
-        return basis if self._whiten is None else np.linalg.solve(self._whiten, basis)
+        return basis if self._whiten is None else np.asarray(np.linalg.solve(self._whiten, basis))
 
     def run(self, count: int, draw: Draw, read: Read, advance: Advance, extra: int = 0) -> Refits:
         """Refit on `count` copies of the rows, which have `extra` more columns."""

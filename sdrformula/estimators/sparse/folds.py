@@ -55,7 +55,9 @@ def split(rows: Batch, ordered: bool) -> Split:
         order, turn = order[np.diff(rank, prepend=-1) > 0], np.arange(rank[-1] + 1)
         if not ordered:  # each class starts afresh, so that the classes' names do not matter
             turn -= np.searchsorted(y[order], y[order])
-        found = _with_cells_dealt(Split(order, turn % FOLDS, np.bincount(rank, counts)))
+        found = _with_cells_dealt(
+            Split(order, turn % FOLDS, np.bincount(rank, counts).astype(float))
+        )
     if len(np.unique(found.fold)) < FOLDS or rows.nobs < 2 * FOLDS:
         raise DataError(
             f'method="sparse" cross-validates over {FOLDS} folds, so it needs {2 * FOLDS} rows, '
