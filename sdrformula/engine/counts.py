@@ -60,12 +60,12 @@ def repeated(rows: Batch, parents: Codes) -> Batch:
     )
 
 
-def in_proportion(rows: Batch) -> tuple[Codes | slice, Codes | slice]:
-    """The rows as a user's function of all of y should see them, and where each first occurs.
+def in_proportion(counts: Vector | None) -> tuple[Codes | slice, Codes | slice]:
+    """The rows as a function of a whole column should see them, and where each first occurs.
 
     It may take quantiles, so rows are repeated: past `MOST_REPEATED`, in proportion to the counts.
     """
-    if rows.counts is None:
+    if counts is None:
         return slice(None), slice(None)
-    copies = np.ceil(rows.counts * min(1, MOST_REPEATED / rows.nobs)).astype(np.intp)
-    return np.arange(rows.n).repeat(copies), copies.cumsum() - copies
+    copies = np.ceil(counts / max(1, counts.sum() / MOST_REPEATED)).astype(np.intp)
+    return np.arange(len(counts)).repeat(copies), copies.cumsum() - copies

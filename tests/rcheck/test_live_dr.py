@@ -30,7 +30,7 @@ def test_dr_still_gives_the_stored_replies(name, r_with_dr):
     ],
 )
 def test_a_table_is_checked_against_its_repeated_rows(options, r_with_dr):
-    res = sdr(MODEL, FRAME, freq_weights="count", **options)
+    res = sdr("y ~ ns(a, 2) + b + c", FRAME, freq_weights="count", **options)
     assert res.crosscheck(session=r_with_dr).ok
 
 

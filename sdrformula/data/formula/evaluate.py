@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sdrformula.data.formula.functions import BUILT_IN, NUMPY, STATEFUL
+from sdrformula.data.formula.functions import BUILT_IN, DISTRIBUTIONAL, NUMPY, STATEFUL
 from sdrformula.data.formula.functions.operators import OPERATORS, positions
 from sdrformula.data.formula.functions.summaries import ENTANGLED, SUMMARIES
 from sdrformula.data.formula.functions.values import (
@@ -31,6 +31,8 @@ from sdrformula.data.tables.misread import absent_column
 from sdrformula.data.tables.survival import Surv
 from sdrformula.data.tables.table import Table, check_aligned, copied, reordered
 from sdrformula.dr_names import FUNCTIONS
+from sdrformula.engine.counts import in_proportion
+from sdrformula.engine.types import Vector
 from sdrformula.errors import DataError, FormulaError, SDRError, suggestion
 
 _CONSTANTS = {"pi": number(np.pi), "T": TRUE, "F": FALSE, "True": TRUE, "False": FALSE}
@@ -48,6 +50,14 @@ class Evaluator:
         self.table, self.memory, self.n = table, memory, table.n
         self.learning, self.scope = scope is not None, {} if scope is None else scope
         self.index = table.index
+        self.counts: Vector | None = None
+
+    def count_by(self, node: Node) -> None:
+        """From now on, learn as if each row occurred so often. Bad counts are refused later."""
+        counts = self.variable(node).values
+        if counts.ndim == 1:
+            counts = np.rint(np.nan_to_num(counts, nan=1, posinf=1)).clip(0)
+            self.counts = counts if counts.any() else None
 
     def variable(self, node: Node) -> Column:
         """The value of `node`, which must have one entry or matrix row for each row of data."""
@@ -189,8 +199,23 @@ class Evaluator:
         if name in OPERATORS and name != "[":
             return f(*args)
         state = [self.memory.states.setdefault(node, {})] if name in STATEFUL else []
-        positional, named = match_arguments(f, [*state, *args], ("",) * len(state) + node.keywords)
-        return f(*positional, **named)
+
+        def run(args: list[Column | None]) -> Column:
+            keywords = ("",) * len(state) + node.keywords
+            positional, named = match_arguments(f, [*state, *args], keywords)
+            return f(*positional, **named)
+
+        if self.counts is not None and name in DISTRIBUTIONAL and not any(state):
+            learnt = run(list(map(self.repeated, node.args, args)))
+            if not state:
+                return learnt
+        return run(args)
+
+    def repeated(self, node: Node, value: Column | None) -> Column | None:
+        """An argument with each row as often as its count, if it has rows."""
+        if value is None or node in self.memory.constants or value.values.shape[:1] != (self.n,):
+            return value
+        return value.take(in_proportion(self.counts)[0])
 
     def pick(self, node: Call) -> Column | Table | None:
         """Columns of a frame, as in ``df$a``, ``df["a"]`` or ``df[, 2:5]``; otherwise None."""

@@ -66,6 +66,7 @@ def capture_scope(request: ModelSpec, evaluator: Evaluator) -> None:
 def learn_states(request: ModelSpec, partitions: Partitions, header: Table, memory: Memory) -> None:
     """Evaluate the calls that learn from their rows on all rows, gathering only their columns."""
     calls: dict[_Inputs, dict[Node, None]] = {}
+    counted = tuple(name for name in names_in(*request.roles.freq_weights) if name in header)
     for node in walk(*request.expressions()):
         if not _learns(node, memory) or _is_stateless(node, header, memory):
             continue
@@ -73,15 +74,19 @@ def learn_states(request: ModelSpec, partitions: Partitions, header: Table, memo
             within = {_learns(part, memory) for part in walk(node)} - {None}
             # The user's function may read the index, so equal values are not enough.
             within |= {p.function for p in walk(node) if isinstance(p, Call)} & {*memory.functions}
-            calls.setdefault(_Inputs(names, within <= LEVEL_MAKERS.keys()), {})[node] = None
+            if not (distinct := within <= LEVEL_MAKERS.keys()):
+                names = tuple(dict.fromkeys(names + counted))
+            calls.setdefault(_Inputs(names, distinct), {})[node] = None
     if not calls:
         return
     _check_size({k: v for k, v in calls.items() if not k.distinct}, partitions)
     columns = list({name: None for inputs in calls for name in inputs.names})
     if not (parts := partitions.run(partial(_gather, list(calls)), columns)):
         NO_GAPS.check(request.missing, 0)
-    for nodes, gathered in zip(calls.values(), zip(*parts, strict=True), strict=True):
+    for (inputs, nodes), gathered in zip(calls.items(), zip(*parts, strict=True), strict=True):
         evaluator = Evaluator(join_tables(gathered), memory, {})
+        for node in () if inputs.distinct else request.roles.freq_weights:
+            evaluator.count_by(node)
         for node in nodes:
             evaluator.value(node)
     memory.inputs.clear()  # the survey must see each partition's own levels

@@ -117,6 +117,8 @@ def table_source(
     request.check(evaluator)
     if table.n == 0:
         NO_GAPS.check(request.missing, 0)
+    for node in request.roles.freq_weights:
+        evaluator.count_by(node)
     frame = model_frame(request, table.numeric, evaluator)
     frame.gaps.check_censoring(frame.outcomes, frame.highest_status)
     frame.gaps.check(request.missing, frame.n)

@@ -23,7 +23,7 @@ class FeatureFunction:
     f: Callable[[Any], Any]
 
     def __call__(self, source: Source) -> Matrix:
-        shown, first = in_proportion(source.outcomes())
+        shown, first = in_proportion(source.outcomes().counts)
         y = Dataset(source).endog()[shown].copy()
         if len(values := _numbers(self.f(y))) != len(y):
             raise DataError(f"fy returned {len(values)} rows for {len(y)} values of y.")

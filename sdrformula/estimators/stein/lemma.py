@@ -278,7 +278,7 @@ class Stein(KernelMethod):
         name, rows = type(self).__name__, source.outcomes()
         if not (self._is_users() or type(self).kernel is Stein.kernel):
             raise SDRError(f"{name} inherits a kernel with features of its own. Subclass Stein.")
-        shown, first = in_proportion(rows)
+        shown, first = in_proportion(rows.counts)
         y = rows.y[shown, 0].copy()
         f, n = np.asarray(self.features(y), dtype=float), len(y)
         if f.ndim not in (1, 2) or len(f) != n or not f.size:

@@ -54,6 +54,24 @@ def test_a_count_may_have_rounding_error(df):
     assert set(rows(make(df, freq_weights=np.full(30, 0.29 * 100))).counts) == {29}
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        "ns(b, 3)",
+        "scale(b)",
+        "poly(b, 2)",
+        "normal_scores(b)",
+        "I(b - mean(b))",
+        "bs(b, knots = quantile(b, 0.3))",
+    ],
+)
+def test_a_formula_learns_from_the_repeated_rows(counted, term):
+    long = make(counted.loc[counted.index.repeat(counted.k)], f"y ~ {term}")
+    for data in (counted, in_dask(counted)):
+        table = gather(make(data, f"y ~ {term}", freq_weights="k").source)
+        assert table.x.repeat(table.counts.astype(int), axis=0) == pytest.approx(rows(long).x)
+
+
 def test_partitions_give_the_same_counts(counted):
     tall = counted.sample(400, replace=True, random_state=0, ignore_index=True)
     lazy, whole = (make(data, freq_weights="k", weights="b") for data in (in_dask(tall), tall))

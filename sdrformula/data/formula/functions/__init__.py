@@ -13,6 +13,8 @@ from sdrformula.data.formula.functions.values import FormulaFunction
 
 # These learn from the rows of the fit. Each takes a `State`, which it fills on first use.
 STATEFUL: dict[str, FormulaFunction] = {**LEVEL_MAKERS, "cut": cut, **BASES, **NORMALIZING}
+# What these give or learn depends on how often each value occurs.
+DISTRIBUTIONAL = {*BASES, *NORMALIZING, "mean", "median", "sd", "var", "IQR", "mad", "quantile"}
 BUILT_IN: dict[str, FormulaFunction] = {
     **OPERATORS,
     **ROWWISE,
