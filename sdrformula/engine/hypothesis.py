@@ -112,6 +112,7 @@ def chi2_mixture_sf(x: float, weights: ArrayLike, chi2approx: Approximation = "b
 
     Examples
     --------
+    >>> from sdrformula import chi2_mixture_sf
     >>> round(chi2_mixture_sf(5.991, [1, 1]), 3)
     0.05
     """

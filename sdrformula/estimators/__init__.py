@@ -123,6 +123,7 @@ def support_table() -> pd.DataFrame:
 
     Examples
     --------
+    >>> from sdrformula import support_table
     >>> support_table()[["group", "weights", "joint_test"]].loc["sir"].to_dict()
     {'group': True, 'weights': True, 'joint_test': False}
     """

@@ -68,6 +68,7 @@ def subspace_distance(A: ArrayLike, B: ArrayLike) -> float:
 
     Examples
     --------
+    >>> from sdrformula import subspace_distance
     >>> subspace_distance([1, 0, 0], [-2, 0, 0])
     0.0
     >>> round(subspace_distance([1, 0, 0], [0, 1, 0]), 3)

@@ -53,7 +53,8 @@ class Convex(KernelMethod):
 
     Examples
     --------
-    >>> from sdrformula import SDR
+    >>> import numpy as np
+    >>> from sdrformula import SDR, Convex
     >>> x = np.random.default_rng(0).normal(size=(1000, 3))
     >>> SDR(abs(x[:, 1]) < 1, x, Convex()).fit().params["Dir1"].idxmax()
     'x2'

@@ -37,7 +37,8 @@ class Directional(Ridged, SlicedMethod):
 
     Examples
     --------
-    >>> from sdrformula import SDR
+    >>> import numpy as np
+    >>> from sdrformula import SDR, Directional
     >>> x = np.random.default_rng(0).normal(size=(1000, 4))
     >>> res = SDR(x[:, 0] + x[:, 1] ** 2, x, Directional()).fit()
     >>> sorted(res.basis(2).abs().idxmax())

@@ -46,7 +46,8 @@ class SAT(SlicedMethod):
 
     Examples
     --------
-    >>> from sdrformula import SDR
+    >>> import numpy as np
+    >>> from sdrformula import SAT, SDR
     >>> x, y = np.random.default_rng(0).normal(size=(2000, 3)), np.arange(2000) % 2 == 0
     >>> x[:, 1] = np.where(y, 1, -1) * (x[:, 1] ** 2 - 1)  # mirror images
     >>> SDR(y, x, SAT()).fit().params["Dir1"].idxmax()

@@ -46,7 +46,8 @@ class SAVE(Ridged, SlicedMethod):
 
     Examples
     --------
-    >>> from sdrformula import SDR
+    >>> import numpy as np
+    >>> from sdrformula import SAVE, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(x[:, 1] ** 2, x, SAVE(nslices=5)).fit().params["Dir1"].idxmax()
     'x2'

@@ -38,7 +38,7 @@ class SIR(Ridged, SlicedMethod):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import SDR, SIR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(np.exp(x[:, 1]), x, SIR(nslices=10)).fit().params["Dir1"].idxmax()
     'x2'

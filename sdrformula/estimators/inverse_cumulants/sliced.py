@@ -47,6 +47,8 @@ class SliceMoments:
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from sdrformula import SliceMoments
     >>> m = SliceMoments(np.array([0.5, 0.5]), (np.array([[-1.0, 0], [1, 0]]),))
     >>> m.mean_square(m.cumulant(1))
     array([[1., 0.],
@@ -220,6 +222,8 @@ class SlicedMethod(KernelMethod):
 
     Examples
     --------
+    >>> import numpy as np
+    >>> from sdrformula import SDR, SlicedMethod
     >>> class SIRAlpha(SlicedMethod):
     ...     name, order = "sir_alpha", 2
     ...     alpha: float = 0.5
@@ -228,7 +232,6 @@ class SlicedMethod(KernelMethod):
     ...         sir = m.mean_square(m.cumulant(1))
     ...         spread = m.cumulant(2) - (np.eye(m.p) - sir)
     ...         return (1 - self.alpha) * sir @ sir + self.alpha * m.mean_square(spread)
-    >>> from sdrformula import SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(x[:, 1] ** 2, x, SIRAlpha(alpha=0.8, nslices=4)).fit().params["Dir1"].idxmax()
     'x2'

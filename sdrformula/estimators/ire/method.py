@@ -46,7 +46,8 @@ class IRE(Method):
 
     Examples
     --------
-    >>> from sdrformula import SDR
+    >>> import numpy as np
+    >>> from sdrformula import IRE, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 4))
     >>> res = SDR(np.exp(x[:, 1]) + x[:, 3], x[:, :3], method=IRE(nslices=5)).fit()
     >>> res.basis(1)["Dir1"].idxmax()

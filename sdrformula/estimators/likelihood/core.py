@@ -31,7 +31,8 @@ class CORE(CovarianceMethod):
 
     Examples
     --------
-    >>> from sdrformula import SDR
+    >>> import numpy as np
+    >>> from sdrformula import CORE, SDR
     >>> x = np.random.default_rng(0).normal(size=(400, 3))
     >>> x[200:] = x[200:] * [1, 1, 3] + [5, 0, 0]
     >>> res = SDR(np.repeat(["a", "b"], 200), x, method=CORE()).fit()

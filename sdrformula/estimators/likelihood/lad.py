@@ -30,7 +30,7 @@ class LAD(CovarianceMethod):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import LAD, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 4))
     >>> res = SDR(x[:, 1] ** 2 + x[:, 0] / 9, x, method=LAD()).fit()
     >>> res.basis(1)["Dir1"].idxmax()

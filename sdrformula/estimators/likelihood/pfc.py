@@ -54,7 +54,7 @@ class PFC(LikelihoodMethod):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import PFC, SDR
     >>> rng = np.random.default_rng(0)
     >>> y = rng.normal(size=300)
     >>> x = np.outer(y**2, [0, 1, 0, 0]) + rng.normal(size=(300, 4))

@@ -63,6 +63,7 @@ class SparseSIR(Method):
 
     Examples
     --------
+    >>> import numpy as np
     >>> from sdrformula import SDR
     >>> rng = np.random.default_rng(0)
     >>> x = rng.normal(size=(150, 600))

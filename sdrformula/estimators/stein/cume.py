@@ -35,7 +35,7 @@ class CUME(Ridged, Stein):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import CUME, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(np.exp(x[:, 1]), x, CUME()).fit().params["Dir1"].idxmax()
     'x2'

@@ -29,7 +29,7 @@ class IHT(Stein):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import IHT, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(x[:, 1] + x[:, 1] ** 2, x, IHT()).fit().params["Dir1"].idxmax()
     'x2'

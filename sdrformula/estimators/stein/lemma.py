@@ -48,6 +48,7 @@ class SteinMoments:
 
     Examples
     --------
+    >>> import numpy as np
     >>> from sdrformula import SDR
     >>> x = np.random.default_rng(0).normal(size=(100_000, 1))
     >>> m = SDR(x[:, 0] ** 2, x, "phdy").fit().raw.estimate.moments
@@ -227,13 +228,14 @@ class Stein(KernelMethod):
     --------
     pHd on a clipped response, which a few wild values cannot lead astray:
 
+    >>> import numpy as np
+    >>> from sdrformula import SDR, Stein
     >>> class ClippedPHD(Stein):
     ...     name, order = "clipped", 2
     ...     share: float = 0.05
     ...
     ...     def features(self, y):
     ...         return np.clip(y, *np.quantile(y, [self.share, 1 - self.share]))
-    >>> from sdrformula import SDR
     >>> rng = np.random.default_rng(0)
     >>> x = rng.normal(size=(500, 3))
     >>> y = x[:, 1] ** 2 + rng.standard_cauchy(500)

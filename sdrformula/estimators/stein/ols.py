@@ -24,7 +24,7 @@ class OLS(Ridged, Stein):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import OLS, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(np.exp(x[:, 1]), x, OLS()).fit().params["Dir1"].idxmax()
     'x2'

@@ -34,7 +34,7 @@ class PHDY(Ridged, Stein):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import PHDY, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(x[:, 1] ** 2, x, PHDY()).fit().params["Dir1"].idxmax()
     'x2'
@@ -80,7 +80,7 @@ class PHD(PHDY):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import PHD, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(5 * x[:, 0] + x[:, 1] ** 2, x, PHD()).fit().params["Dir1"].idxmax()
     'x2'

@@ -31,7 +31,7 @@ class PHDQ(Stein):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import PHDQ, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(x[:, 1] ** 2 + np.sin(9 * x[:, 0]), x, PHDQ()).fit().params["Dir1"].idxmax()
     'x2'

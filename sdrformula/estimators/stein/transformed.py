@@ -37,7 +37,7 @@ class CF(Stein):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import CF, SDR
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR(1 / x[:, 1] ** 2, x, CF(order=2)).fit().params["Dir1"].idxmax()
     'x2'
@@ -83,7 +83,7 @@ class Moment(CF):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import SDR, Moment
     >>> x = np.random.default_rng(0).normal(size=(500, 3))
     >>> SDR((x[:, 1] + 3) * x[:, 2], x[:, :2], Moment()).fit().params["Dir1"].idxmax()
     'x2'
@@ -118,7 +118,7 @@ class Pooled(Stein):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import SDR, Pooled
     >>> x = np.random.default_rng(0).normal(size=(2000, 3))
     >>> SDR(x[:, 1] ** 3 - 3 * x[:, 1], x, Pooled()).fit().params["Dir1"].idxmax()
     'x2'

@@ -29,7 +29,7 @@ class YinCook(Stein):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import SDR, YinCook
     >>> x = np.random.default_rng(0).normal(size=(1000, 3))
     >>> SDR(x[:, 1] ** 3 - 3 * x[:, 1], x, YinCook()).fit().params["Dir1"].idxmax()
     'x2'
@@ -77,7 +77,7 @@ class Stein4(YinCook):
     Examples
     --------
     >>> import numpy as np
-    >>> from sdrformula import SDR
+    >>> from sdrformula import SDR, Stein4
     >>> x = np.random.default_rng(0).normal(size=(5000, 3))
     >>> SDR(np.cos(2 * x[:, 1]), x, Stein4()).fit().params["Dir1"].idxmax()
     'x2'
