@@ -84,7 +84,7 @@ def coordinate_tests(
     classical = _classical(fit, contrasts, d)
     if not fit.source.schema.responses:
         found = [Restricted(t.values()["pvalue_normal"], t.statistic, None) for t in classical]
-    elif reason := tests.obstacle(1):
+    elif reason := tests.obstacle_to_predictors():
         if not classical:
             raise UnsupportedError(f"The predictors cannot be tested: {reason}.")
         warn(f"There is no pvalue, only the classical test: {reason}.")
@@ -102,7 +102,7 @@ def _given_dimension(tests: Sufficiency, d: int | None) -> int:
     A spare direction would follow the noise, that of the tested predictor too.
     """
     given = tests.needed(d or max(tests.fit.numdir, MOST_UNASKED))
-    if reason := tests.obstacle(given):
+    if reason := given > 1 and tests.obstacle(given):
         warn(f"y needs {given} directions or more, but the test allows for {given - 1}: {reason}.")
         return given - 1
     return given

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from statsmodels.duration.hazard_regression import PHReg
 
 from sdrformula import SDR, Surv, subspace_distance
-from sdrformula.inference.sufficiency import sample
+from sdrformula.inference.sufficiency import parts as dealing
 from sdrformula.inference.sufficiency.blocks import dimension_blocks
 from sdrformula.inference.sufficiency.model import IndexModel
 from tests.samples import censored
@@ -65,7 +65,7 @@ def test_in_one_slice_and_with_no_knots_the_model_is_coxs(monkeypatch):
 
 
 def test_large_data_with_rare_events_keep_every_event(monkeypatch):
-    monkeypatch.setattr(sample, "PART_ROWS", 4000)
+    monkeypatch.setattr(dealing, "PART_ROWS", 4000)
     y, x = censored(12_000)
     end = np.quantile(y.time[y.status == 1], 0.03)
     y = Surv(y.time.clip(max=end), y.status * (y.time < end))

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from sdrformula import METHODS, SDR, SDRWarning, UnsupportedError, sdr, subspace_distance
-from sdrformula.inference.sufficiency import sample
+from sdrformula.inference.sufficiency import parts as dealing
 from sdrformula.inference.sufficiency.scores import _traces
 from sdrformula.inference.sufficiency.search import BasisSearch, enriched
 from tests.samples import frame, skewed
@@ -125,7 +125,7 @@ def test_the_spread_is_the_absolute_residual_less_its_trend_in_the_sign():
 
 
 def test_smoothing_error_does_not_add_up_over_many_parts(boston, monkeypatch):
-    monkeypatch.setattr(sample, "PART_ROWS", 400)
+    monkeypatch.setattr(dealing, "PART_ROWS", 400)
     rng = np.random.default_rng(0)
     x = rng.choice(boston, 16_000) + rng.normal(size=(16_000, 8)) / 20
     assert min(res._tests.pvalue(1) for res in plasmode(x, lambda u, e: u**2 + e / 10, 4)) > 0.05
@@ -291,7 +291,7 @@ def test_rows_that_repeat_are_observations():
 
 
 def test_a_direction_too_faint_for_any_part_is_found_once_from_all(monkeypatch):
-    monkeypatch.setattr(sample, "PART_ROWS", 4000)
+    monkeypatch.setattr(dealing, "PART_ROWS", 4000)
     res = sdr("y ~ .", frame(40_000, link=lambda x: x[:, 0] + 0.035 * x[:, 1] ** 2, noise=1))
     choice = res.select_dimension()
     assert len(res._tests.parts) == 10
@@ -351,8 +351,8 @@ def test_the_method_that_the_summary_advises_takes_the_data():
 
 def test_out_of_core_a_censored_response_gets_the_whole_sample(monkeypatch):
     dd = pytest.importorskip("dask.dataframe")
-    monkeypatch.setattr(sample, "PART_ROWS", 800)
-    monkeypatch.setattr(sample, "FETCHED_ROWS", 1600)
+    monkeypatch.setattr(dealing, "PART_ROWS", 800)
+    monkeypatch.setattr(dealing, "FETCHED_ROWS", 1600)
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 4)), columns=list("abcy"))
     fits = (sdr("Surv(exp(y), c < 1) ~ a + b", own) for own in (data, dd.from_pandas(data, 2)))
     assert_allclose(*(res.dimension_test()["pvalue"] for res in fits))

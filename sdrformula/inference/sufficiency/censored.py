@@ -99,22 +99,39 @@ class Hazards(NamedTuple):
     def offset(self) -> float:
         return sum(period.offset for period in self.periods)
 
+    @property
+    def deviance(self) -> float:
+        """−2 log partial likelihood."""
+        squares = (np.sum((p.root * (p.response - p.log_hazard)) ** 2) for p in self.periods)
+        return self.offset + float(sum(squares))
+
+    def at(self, log_hazard: Vector) -> "Hazards":
+        pairs = zip(self.periods, self.groups, strict=True)
+        return Hazards([Period.of(*period[:3], log_hazard[rows]) for period, rows in pairs])
+
     def fitted(self, u: Matrix, knots: list[Codes]) -> "Hazards":
         each = zip(self.periods, self.groups, knots, strict=True)
         return Hazards([period.fitted(u[rows], own) for period, rows, own in each])
 
 
-def person_periods(rows: Batch) -> tuple[Codes, Hazards]:
-    """Which of the `rows` each person-period is of, and the fit in which x plays no part.
+def time_slices(rows: Batch) -> int:
+    """How many slices of time the events can support.
 
     An effect that changes within a slice leaves a bias of the order of its squared width, so the
     slices must outgrow the fourth root of the events. They go as the cube root.
     """
     assert rows.event is not None
-    weights = rows.case_weights()
-    weights = weights / weights[rows.event].mean()  # the events carry the information
-    count = min(round(np.cbrt(rows.event.sum() / 4)), MOST_SLICES)
-    periods = risk_sets(rows, count, LEAST_EVENTS).periods()
+    return min(round(np.cbrt(rows.frequencies() @ rows.event / 4)), MOST_SLICES)
+
+
+def person_periods(rows: Batch, slices: int) -> tuple[Codes, Hazards]:
+    """Which of the `rows` each person-period is of, and the fit in which x plays no part."""
+    assert rows.event is not None
+    weights, counts = rows.case_weights(), rows.frequencies()
+    weights = (
+        weights * (counts @ rows.event) / (weights @ rows.event)
+    )  # events carry the information
+    periods = risk_sets(rows, slices, LEAST_EVENTS).periods()
     found = [(who, event > 0) for _, who, event, _ in periods if len(who)]
     hazards = [
         Period.of(time_ranks(rows.y[who, 0]), event, weights[who], np.zeros(len(who)))

@@ -1,5 +1,7 @@
 """The null model: each feature of y is a smooth function of u = zB, of its own in each group."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 
@@ -7,7 +9,7 @@ import numpy as np
 
 from sdrformula.engine.cells import times
 from sdrformula.engine.hermite import squared_norms
-from sdrformula.engine.spectrum import nearest_orthonormal
+from sdrformula.engine.spectrum import inverse_root, nearest_orthonormal
 from sdrformula.engine.types import Codes, Matrix, Tensor, Vector
 from sdrformula.inference.sufficiency.polyharmonic import PenalisedFit, Spline, spread_knots
 from sdrformula.inference.sufficiency.sample import Sample
@@ -21,14 +23,13 @@ MOST_LEVERAGE = 0.95
 def choose_knots(sample: Sample, basis: Matrix, richness: float = 1.0) -> list[Codes]:
     """For each group, `richness` times the usual number of its rows, but at most a quarter."""
     knots = []
-    for rows in sample.groups:
-        n = rows.stop - rows.start
+    for rows, n in zip(sample.groups, sample.sizes, strict=True):
         count = min(richness * _usual_knots(n, basis.shape[1]), n / 4 + 1, MOST_KNOTS)
         knots.append(spread_knots(sample.z[rows] @ basis, round(count)))
     return knots
 
 
-def _usual_knots(n: int, d: int) -> int:
+def _usual_knots(n: float, d: int) -> int:
     return int(min(3 * n ** (d / (d + 3)), 20 * d)) + 1 if d else 0
 
 
@@ -48,11 +49,11 @@ class IndexModel:
     def __init__(self, sample: Sample, basis: Matrix, knots: list[Codes] | None = None) -> None:
         self.sample, self.basis, self.u = sample, basis, times(sample.z, basis)
         self.knots = choose_knots(sample, basis) if knots is None else knots
-        self.sample = sample = sample.linearised(self.u, self.knots)
-        pairs = zip(sample.groups, self.knots, strict=True)
+        self.sample = sample = self._linearised(sample)
+        each = zip(sample.groups, self.knots, sample.sizes, strict=True)
         self.splines = [
-            (rows, Spline(self.u[rows], own, sample.root[rows], sample.worth))
-            for rows, own in pairs
+            (rows, Spline(self.u[rows], own, sample.root[rows], sample.worth, n))
+            for rows, own, n in each
         ]
         self.features = sample.root * sample.features
         self._smooths = [self._smooth(self.features, sample.floor)]
@@ -63,12 +64,21 @@ class IndexModel:
         self.deviance = float(self.deviances.sum())
         self.deviance += sample.hazards.offset if sample.hazards else 0.0
 
+    def _linearised(self, sample: Sample) -> Sample:
+        """The least-squares problem for these indices: the sample's own, unless y is censored."""
+        if sample.hazards is None:
+            return sample
+        fit = sample.hazards.fitted(self.u, self.knots)
+        return replace(
+            sample, features=fit.column("response"), root=fit.column("root"), hazards=fit
+        )
+
     @property
     def richness(self) -> float:
         """The `richness` of `choose_knots` that would give as many knots as it has, or more."""
-        pairs = zip(self.sample.groups, self.knots, strict=True)
+        pairs = zip(self.sample.sizes, self.knots, strict=True)
         d = self.basis.shape[1]
-        return max([1, *(len(own) / _usual_knots(g.stop - g.start, d) for g, own in pairs if d)])
+        return max([1, *(len(own) / _usual_knots(n, d) for n, own in pairs if d)])
 
     def on(self, sample: Sample, basis: Matrix) -> "IndexModel":
         """As rich a model, of other rows or on another basis."""
@@ -83,8 +93,8 @@ class IndexModel:
         products = [errors[:, [j]] * errors[:, [k]] for j, k in sample.pairs]
         spreads = root * np.hstack([np.abs(own) - signs * own, *products])
         # They change with the basis, so each is judged against its own variance.
-        centred = spreads - root * (root.T @ spreads) / sample.n
-        spreads /= np.sqrt(squared_norms(centred.T) / sample.n) + 1e-100
+        centred = spreads - root * (root.T @ spreads) / sample.nobs
+        spreads /= np.sqrt(squared_norms(centred.T) / sample.nobs) + 1e-100
         self._smooths.append(self._smooth(spreads))
         self.features = np.hstack([self.features, spreads])
 
@@ -121,7 +131,7 @@ class IndexModel:
         errors = self.centred(self.features)
         if self.sample.hazards:  # Pearson's residuals
             return errors, np.ones(1)
-        return errors, np.sqrt(squared_norms(errors.T) / self.sample.n) + 1e-6
+        return errors, np.sqrt(squared_norms(errors.T) / self.sample.nobs) + 1e-6
 
     @property
     def noise(self) -> Vector:
@@ -129,7 +139,7 @@ class IndexModel:
         return self._errors[1]
 
     @cached_property
-    def _unit(self) -> Vector:
+    def unit(self) -> Vector:
         """Each feature's `noise`, with the sample's `floor`, for a row of its `worth`."""
         variance = self.noise**2
         variance[: len(self.sample.floor)] += self.sample.floor
@@ -138,14 +148,14 @@ class IndexModel:
     @cached_property
     def residuals(self) -> Matrix:
         """(k, n), in units of the noise."""
-        return np.ascontiguousarray((self._errors[0] / self._unit).T)
+        return np.ascontiguousarray((self._errors[0] / self.unit).T)
 
     @cached_property
     def slopes(self) -> Tensor:
         """(k, d, n): the gradient in u of each feature's penalised fit, in the same units."""
         return np.dstack(
             [
-                spline.gradients(np.hstack([fit.coefficients for fit in smooths]) / self._unit)
+                spline.gradients(np.hstack([fit.coefficients for fit in smooths]) / self.unit)
                 for (_, spline), *smooths in zip(self.splines, *self._smooths, strict=True)
             ]
         )
@@ -209,29 +219,55 @@ class IndexModel:
         return np.linalg.inv(information + floor * np.eye(len(information)))
 
     @cached_property
+    def step(self) -> Vector:
+        """δ, by least squares."""
+        return self.covariance @ self.normal_equations[1]
+
+    @cached_property
     def final_residuals(self) -> Matrix:
         """(k, n): orthogonal to the spline and to the Jacobian."""
-        step = self.covariance @ self.normal_equations[1]
-        return self.residuals - np.array([jacobian @ step for jacobian in self.jacobian])
+        return self.residuals - np.array([jacobian @ self.step for jacobian in self.jacobian])
 
     @cached_property
     def errors(self) -> Matrix:
         """The final residuals, enlarged by what fitting took from them."""
         return self.enlarged(self.final_residuals)
 
+    @property
+    def residual_df(self) -> float:
+        """Of the first feature."""
+        return float(self.sample.nobs - self.sample.counts @ self.leverage[0]) + 1e-6
+
+    @cached_property
+    def leverage(self) -> Matrix:
+        """(k, n): that of one observation of each row."""
+        in_splines = np.hstack([squared_norms(spline.columns) for _, spline in self.splines])
+        in_basis = [np.einsum("ij,ij->i", times(j, self.covariance), j) for j in self.jacobian]
+        return (in_splines + np.array(in_basis)) / self.sample.counts
+
+    def partialled(self, columns: Sequence[Matrix]) -> list[Matrix]:
+        """What the spline and a step on the basis leave of some columns for each feature."""
+        pairs = list(zip(self.jacobian, map(self.centred, columns), strict=True))
+        step = self.covariance @ sum(jacobian.T @ own for jacobian, own in pairs)
+        return [own - times(jacobian, step) for jacobian, own in pairs]
+
+    def beyond(self, outside: Matrix) -> tuple[Matrix, Vector]:
+        """Orthonormal A, and Aδ less the value at which B + Wδ has nothing along `outside`."""
+        overlap, d = outside.T @ self.complement, self.basis.shape[1]
+        whiten = inverse_root(overlap @ overlap.T)
+        contrast = np.kron(whiten @ overlap, np.eye(d))
+        return contrast, contrast @ self.step + (whiten @ outside.T @ self.basis).ravel()
+
     def enlarged(self, values: Matrix) -> Matrix:
         """(I − H)^(−1/2) times each feature's `values`.
 
         H is the block of the hat matrix for each row or cluster (Bell and McCaffrey 2002).
         """
-        sample, errors = self.sample, []
-        in_splines = np.hstack([squared_norms(spline.columns) for _, spline in self.splines])
+        if self.sample.cluster is None:
+            return values / np.sqrt(1 - np.minimum(self.leverage, MOST_LEVERAGE))
+        errors = []
         for jacobian, residuals in zip(self.jacobian, values, strict=True):
             turned = times(jacobian, self.covariance)
-            if sample.cluster is None:
-                leverage = in_splines + np.einsum("ij,ij->i", turned, jacobian)
-                errors.append(residuals / np.sqrt(1 - np.minimum(leverage, MOST_LEVERAGE)))
-                continue
             total, term = residuals.copy(), residuals[:, None]
             for j in range(1, 9):  # the binomial series, cut short so that it stays bounded
                 term = (2 * j - 1) / (2 * j) * self._within_clusters(term, jacobian, turned)

@@ -14,7 +14,7 @@ from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.spectrum import eigen
 from sdrformula.engine.types import Codes, Matrix, Tensor, Vector
 
-PENALTIES = np.geomspace(1e-9, 1e4, 40)  # for each row; from interpolation to the plane
+PENALTIES = np.geomspace(1e-9, 1e4, 40)  # for each observation; from interpolation to the plane
 
 
 class PenalisedFit(NamedTuple):
@@ -42,10 +42,15 @@ class Spline:
     root : (n, 1)
         The roots of the rows' weights.
     worth
-        The effective sample size over n. It is less than 1 if the weights are not precisions.
+        The effective sample size over `nobs`. It is less than 1 if the weights are not precisions.
+    nobs
+        The observations that the rows stand for.
     """
 
-    def __init__(self, u: Matrix, knots: Codes, root: Matrix, worth: float = 1.0) -> None:
+    def __init__(
+        self, u: Matrix, knots: Codes, root: Matrix, worth: float = 1.0, nobs: float | None = None
+    ) -> None:
+        self.nobs = nobs or len(u)
         self.u, self.root, self.knots, self.worth = u, root, u[knots], worth
         flat = u.shape[1] + 1
         self._free = np.empty((len(knots), 0))
@@ -101,7 +106,7 @@ class Spline:
         In the deviance alone, `floor` is added to the variance that the fit leaves.
         """
         effects, total = self.effects(values), squared_norms(values.T)
-        flat, free = self._flat, len(values) - self._flat
+        flat, free = self._flat, self.nobs - self._flat
         kept, complexity = self._shrinkage
         left = total - squared_norms(effects[:flat].T) - kept @ effects[flat:] ** 2
         if not standardised:
@@ -118,7 +123,7 @@ class Spline:
     @cached_property
     def _shrinkage(self) -> tuple[Matrix, Matrix]:
         """At each penalty: the share of each bend that is kept, and what REML adds for them."""
-        ratios = self._smoothness / (len(self.u) * PENALTIES[:, None])
+        ratios = self._smoothness / (self.nobs * PENALTIES[:, None])
         return ratios / (1 + ratios), np.log1p(ratios).sum(axis=1, keepdims=True)
 
     def gradients(self, coefficients: Matrix) -> Tensor:

@@ -12,8 +12,8 @@ from sdrformula.inference.sufficiency.model import IndexModel
 from sdrformula.inference.sufficiency.scores import RESOLUTION
 
 # REML charges the wider spline for its bends, so the ratio's χ² is cautious. In simulation it takes
-# about this share of the level. Against d = 0 it is not cautious, and is held to that share.
-SHARE = 0.1
+# about this share of the level. Against d = 0 it is not cautious, and is held to its share.
+SHARE, FIRST_SHARE = 0.1, 0.3
 
 
 def ratio_pvalue(null: IndexModel, wider: IndexModel) -> float:
@@ -25,17 +25,19 @@ def ratio_pvalue(null: IndexModel, wider: IndexModel) -> float:
     (p, d), sample = null.basis.shape, null.sample
     groups, change = len(sample.groups), wider.fitted - null.fitted
     # REML counts one row fewer for each slope of the plane, which alone lowers the deviance.
-    slopes = groups * np.log(sample.n / groups * wider.noise**2)
+    slopes = groups * np.log(sample.nobs / groups * wider.noise**2)
     # With next to no noise, the wider model's further knots would gain that much by themselves.
-    resolution = sample.n * np.log1p((RESOLUTION / wider.noise) ** 2)
+    resolution = sample.nobs * np.log1p((RESOLUTION / wider.noise) ** 2)
     falls = null.deviances - wider.deviances - sample.worth * (slopes + resolution)
     effects = squared_norms(sample.by_cluster(change * null.errors.T).T)
     effects /= squared_norms(change.T) + 1e-300
     statistic = (falls / np.maximum(effects, 1))[: sample.located].sum()
-    return chi2_sf(max(statistic, 0), p - d - 1 + sample.located * groups) / (1 if d else SHARE)
+    return chi2_sf(max(statistic, 0), p - d - 1 + sample.located * groups) / (
+        1 if d else FIRST_SHARE
+    )
 
 
-def with_ratio(scores: float, ratio: float) -> float:
+def with_ratio(scores: float, ratio: float, d: int) -> float:
     """One p-value from that of the scores and that of the ratio, by Šidák's rule."""
     with np.errstate(divide="ignore"):
-        return min(float(-np.expm1(np.log1p(-scores) / (1 - SHARE))), ratio)
+        return min(float(-np.expm1(np.log1p(-scores) / (1 - (SHARE if d else FIRST_SHARE)))), ratio)

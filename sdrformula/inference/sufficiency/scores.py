@@ -4,18 +4,17 @@ The total is t = T̃′r, for T̃ what the spline in u leaves of T. Row i's term
 sᵢ = T̃ᵢeᵢ − (T̃′J)ψᵢ, where ψᵢ is its influence on the basis. Totals add over parts of the rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from sdrformula.engine.cells import times
 from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.hypothesis import chi2_sf
-from sdrformula.engine.spectrum import eigen
-from sdrformula.engine.types import Matrix, Tensor, Vector
+from sdrformula.engine.types import Matrix, Vector
 from sdrformula.inference.sufficiency.model import IndexModel
 
 # What a spline cannot resolve, as a share of a feature's spread. Without this floor, data with no
@@ -23,34 +22,36 @@ from sdrformula.inference.sufficiency.model import IndexModel
 RESOLUTION = 0.03
 
 
+def resolved(model: IndexModel) -> Vector:
+    """For each feature, the share of its residuals that the spline's own error cannot be."""
+    # A measure of spread is only as well resolved as the features that it was made from.
+    noise, sample = model.noise, model.sample
+    parents = [noise[j] for j in sample.continuous] + [noise[[*p]].min() for p in sample.pairs]
+    noise = np.append(noise[: sample.features.shape[1]], parents)
+    return noise / np.hypot(noise, RESOLUTION * bool(model.basis.size))
+
+
 class Scores:
     """The totals t, and the terms sᵢ, of one model for any T, which is times the root weights."""
 
     def __init__(self, model: IndexModel) -> None:
-        self.model, sample = model, model.sample
-        # A measure of spread is only as well resolved as the features that it was made from.
-        noise, given = model.noise, sample.features.shape[1]
-        parents = [noise[j] for j in sample.continuous] + [noise[[*p]].min() for p in sample.pairs]
-        noise = np.append(noise[:given], parents)
-        self.residuals = model.final_residuals * (noise / np.hypot(noise, RESOLUTION))[:, None]
+        self.model, self.residuals = model, model.final_residuals * resolved(model)[:, None]
 
     @cached_property
-    def _errors(self) -> list[tuple[Matrix, Matrix]]:
-        """The errors and their influence: as seen and, for a discrete response, as expected.
-
-        A test must reject under both.
-        """
+    def errors(self) -> list[Matrix]:
+        """As seen and, for a discrete response, as expected. A test must reject under both."""
         model, sample = self.model, self.model.sample
-        expected = [_expected(model)] if sample.discrete and sample.cluster is None else []
-        return [
-            (errors, times(model.basis_scores(errors), model.covariance))
-            for errors in (model.errors, *expected)
-        ]
+        doubted = sample.discrete and sample.cluster is None
+        return [model.errors, _expected(model)] if doubted else [model.errors]
+
+    @cached_property
+    def _influences(self) -> list[Matrix]:
+        return [times(self.model.basis_scores(e), self.model.covariance) for e in self.errors]
 
     def terms(self, k: int, centred: Matrix) -> list[Matrix]:
-        """Feature k's terms for each row or cluster, from each kind of `_errors`."""
+        """Feature k's terms for each row or cluster, from each kind of `errors`."""
         shift, terms = self.model.jacobian[k].T @ centred, []
-        for errors, influence in self._errors:
+        for errors, influence in zip(self.errors, self._influences, strict=True):
             rows = centred * errors[k][:, None]
             if shift.size:
                 rows -= times(influence, shift)
@@ -96,7 +97,8 @@ class SignFlips(NamedTuple):
             return cls(total, None, allowance=allowance)
         centred = scores.model.centred(t)
         terms = zip(*(scores.terms(k, centred) for k in features), strict=True)
-        traces = np.array([_traces(s[0] if len(s) == 1 else np.hstack(s)) for s in terms]).T
+        joined = (s[0] if len(s) == 1 else np.hstack(s) for s in terms)
+        traces = np.array([_traces(s, scores.model.sample.repeats) for s in joined]).T
         return cls(total, traces, traces[0], allowance)
 
     def merge(self, other: "SignFlips") -> "SignFlips":
@@ -119,46 +121,33 @@ class SignFlips(NamedTuple):
         return max(map(chi2_sf, df + (ratio - 1) * trace / sd * np.sqrt(2 * df), df))
 
 
-def _traces(terms: Matrix) -> tuple[float, float, float]:
-    """tr G, tr G₀² and tr G₀³, from the smaller Gram matrix. The terms are overwritten."""
+def _traces(terms: Matrix, repeats: Vector | None = None) -> tuple[float, float, float]:
+    """tr G, tr G₀² and tr G₀³, from the smaller Gram matrix. The terms are overwritten.
+
+    A row holds the squares of its `repeats`, each of which has an entry on the diagonal of G.
+    """
     own = squared_norms(terms)
+    each = own if repeats is None else own / repeats
     if len(terms) <= terms.shape[1]:
-        gram = terms @ terms.T
-        np.fill_diagonal(gram, 0)
-        return own.sum(), float(np.vdot(gram, gram)), float(np.vdot(gram @ gram, gram))
+        gram, twins = terms @ terms.T, own - each
+        np.fill_diagonal(gram, twins)
+        cubes = np.vdot(gram @ gram, gram) - twins @ each**2
+        return own.sum(), float(np.vdot(gram, gram) + twins @ each), float(cubes)
     gram = terms.T @ terms
-    terms *= np.sqrt(own)[:, None]
-    cubes = np.vdot(gram @ gram - 3 * (terms.T @ terms), gram) + 2 * np.sum(own**3)
-    return own.sum(), float(np.vdot(gram, gram) - own @ own), float(cubes)
+    terms *= np.sqrt(each)[:, None]
+    cubes = np.vdot(gram @ gram - 3 * (terms.T @ terms), gram) + 2 * own @ each**2
+    return own.sum(), float(np.vdot(gram, gram) - own @ each), float(cubes)
 
 
-class ScoreTest(NamedTuple):
-    """t′(Σ sᵢsᵢ′)⁻¹t against χ², for a narrow T of its own for each feature, summed over them."""
+class Statistic(Protocol):
+    """Evidence from some of the rows, which that of others can join."""
 
-    total: Vector
-    variances: Tensor
+    def merge(self, other: Any) -> "Statistic": ...
 
-    @classmethod
-    def of(cls, scores: Scores, columns: Sequence[Matrix]) -> "ScoreTest":
-        total = np.sum([scores.residuals[k] @ t for k, t in enumerate(columns)], axis=0)
-        centred = map(scores.model.centred, columns)
-        s = np.sum([scores.terms(k, t) for k, t in enumerate(centred)], axis=0)
-        return cls(total, s.mT @ s)
-
-    def merge(self, other: "ScoreTest") -> "ScoreTest":
-        return ScoreTest(self.total + other.total, self.variances + other.variances)
-
-    def pvalue(self) -> float:
-        return max(map(self._tail, self.variances))
-
-    def _tail(self, variance: Matrix) -> float:
-        values, vectors = eigen(variance)
-        kept = values > 1e-9 * values[0] + 1e-12
-        statistic = float(np.sum((self.total @ vectors[:, kept]) ** 2 / values[kept]))
-        return chi2_sf(statistic, int(kept.sum())) if kept.any() else 1.0
+    def pvalue(self) -> float: ...
 
 
-Block = tuple[float, SignFlips | ScoreTest]  # with its share of the level
+Block = tuple[float, Statistic]  # with its share of the level
 
 
 def merged(first: list[Block], later: list[Block]) -> list[Block]:
@@ -166,7 +155,7 @@ def merged(first: list[Block], later: list[Block]) -> list[Block]:
     if len(later) != len(first):
         return first
     pairs = zip(first, later, strict=True)
-    return [(share, a.merge(b)) for (share, a), (_, b) in pairs]  # type: ignore[arg-type]
+    return [(share, a.merge(b)) for (share, a), (_, b) in pairs]
 
 
 def combined(blocks: Sequence[Block]) -> float:
@@ -174,5 +163,10 @@ def combined(blocks: Sequence[Block]) -> float:
 
     It is valid for any of a test's blocks, and can only fall as the others join.
     """
-    pvalues, shares = np.array(sorted((block.pvalue(), share) for share, block in blocks)).T
+    return simes((block.pvalue(), share) for share, block in blocks)
+
+
+def simes(tests: Iterable[tuple[float, float]]) -> float:
+    """From pairs of a p-value and its share of the level."""
+    pvalues, shares = np.array(sorted(tests)).T
     return min(float((pvalues / shares.cumsum()).min()), 1.0)

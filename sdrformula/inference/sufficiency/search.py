@@ -6,6 +6,7 @@ from itertools import product
 from operator import attrgetter
 
 import numpy as np
+import scipy
 
 from sdrformula.engine.cells import times
 from sdrformula.engine.hermite import squared_norms
@@ -52,7 +53,7 @@ class BasisSearch:
 
     def promising(self, d: int) -> bool:
         """Whether a quick look finds that one more direction would pay for its parameters."""
-        null, n = self.model(d), self.sample.n
+        null, n = self.model(d), self.sample.nobs
         needed = null.deviance - 2 * null.complement.shape[1] - len(null.deviances) * np.log(n)
         best = min((IndexModel(self.sample, b) for b in self._starts_above(d)), key=_deviance)
         return bool(best.refined(TRIAL_STEPS, needed).deviance < needed)
@@ -91,6 +92,12 @@ def enriched(model: IndexModel, steps: int = TRIAL_STEPS) -> IndexModel:
     return model
 
 
+def clearly_worse(model: IndexModel, best: IndexModel, scale: float = 1.0) -> bool:
+    """Whether a basis lies outside the 99.9% confidence region about the best."""
+    p, d = best.basis.shape
+    return bool(scale * (model.deviance - best.deviance) > scipy.special.chdtri(d * (p - d), 0.001))
+
+
 def widened(model: IndexModel, moments: Matrix | None = None) -> list[Matrix]:
     """The model's basis, with either of the two directions that its residuals depend on most."""
     moments = residual_moments(model) if moments is None else moments
@@ -118,7 +125,7 @@ def gradient_axes(sample: Sample, rounds: int = 4, centres: int = 150) -> Matrix
     """
     z, root, chosen = sample.z, sample.root, spaced(sample.n, centres)
     targets = np.hstack([sample.features, np.cos(1.4 * sample.features[:, sample.continuous])])
-    targets = root * (targets - targets.mean(axis=0))
+    targets = root * (targets - sample.counts @ targets / sample.nobs)
     kinship = (1 + sample.membership @ sample.membership[chosen].T) / 2
     metric = axes = np.eye(z.shape[1])
     for _ in range(rounds):
@@ -129,7 +136,7 @@ def gradient_axes(sample: Sample, rounds: int = 4, centres: int = 150) -> Matrix
         decay = np.exp(-np.minimum(distances, 50)) * kinship
         kernel = (1 + distances) * decay  # Matérn 3/2, whose gradient is −decay times the offset
         design = root * kernel
-        gram = design.T @ design + 0.02 * kernel[chosen] + 1e-8 * sample.n * np.eye(len(chosen))
+        gram = design.T @ design + 0.02 * kernel[chosen] + 1e-8 * sample.nobs * np.eye(len(chosen))
         outer = np.zeros((len(metric),) * 2)
         for heights in np.linalg.solve(gram, design.T @ targets).T:
             slopes = root * ((decay @ heights)[:, None] * v - decay @ (heights * v[chosen].T).T)

@@ -1,7 +1,7 @@
 """The tests of one fit, each worked out when it is first asked for."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from operator import attrgetter
 from threading import Lock
 from typing import Any, NamedTuple, TypeVar
@@ -13,14 +13,19 @@ from sdrformula.engine.fit import Fit
 from sdrformula.engine.threads import cores, own_threads, share_out
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import DataError, fits_in_memory
-from sdrformula.inference.sufficiency.blocks import dimension_blocks, predictor_blocks
+from sdrformula.inference.sufficiency.blocks import dimension_blocks
 from sdrformula.inference.sufficiency.model import IndexModel
+from sdrformula.inference.sufficiency.parts import PART_ROWS, Parts
+from sdrformula.inference.sufficiency.plane import Plane, plane_for
+from sdrformula.inference.sufficiency.predictors import TREND, Null, Split, any_trend, nearest
 from sdrformula.inference.sufficiency.ratio import ratio_pvalue, with_ratio
-from sdrformula.inference.sufficiency.sample import PART_ROWS, Parts
-from sdrformula.inference.sufficiency.scores import Block, combined, merged
+from sdrformula.inference.sufficiency.sample import Sample
+from sdrformula.inference.sufficiency.scores import Block, Statistic, combined, merged, simes
 from sdrformula.inference.sufficiency.search import (
     STEPS,
+    TRIAL_STEPS,
     BasisSearch,
+    clearly_worse,
     enriched,
     polished,
     residual_moments,
@@ -37,18 +42,35 @@ MOST_GROUPS = 500
 STEP_OPERATIONS = 1e10  # a search takes a hundred steps or so
 
 T = TypeVar("T")
-Split = tuple[Matrix, Matrix]
 
 
 class Restricted(NamedTuple):
     """A test of predictors, and the fit without them.
 
-    Its `deviance` orders p-values that underflow. Its `basis` is on the x scale.
+    Its `deviance`, what is lost without them, orders p-values that underflow.
+    Its `basis` is on the x scale.
     """
 
     pvalue: float
     deviance: float
     basis: Matrix | None
+
+
+class _Question(NamedTuple):
+    """A test of predictors under way. It has a `null` if it needed a refit."""
+
+    split: Split
+    null: Null | None
+    found: list[Block]
+
+    @property
+    def held(self) -> Matrix | None:
+        return None if self.null else self.split[1]
+
+    def on(self, sample: Sample, whole: Null, order: int) -> list[Block]:
+        """Its blocks on a later part, whose models on every direction are `whole`."""
+        null = whole.like(self.null, sample, self.split) if self.null else whole
+        return list(null.blocks(order, False, self.held))
 
 
 class Sufficiency:
@@ -74,24 +96,36 @@ class Sufficiency:
         rows = max(SEARCH_ROWS, SEARCH_ROWS_PER_COLUMN * self.parts.scale.p)
         return BasisSearch(self.parts.thinned(rows), self.own_basis)
 
+    @cached_property
+    def _plane(self) -> Plane | None:
+        return plane_for(self.parts.first)
+
     def obstacle(self, d: int) -> str:
         """Why a model of d directions cannot be tested on these data; "" if it can."""
-        source, p = self.fit.source, self.fit.estimate.scale.p
-        groups, responses = len(source.schema.groups) or 1, source.schema.responses
-        if not responses:
+        if not self.fit.source.schema.responses:
             return "there is no response"
-        if groups > MOST_GROUPS:
-            return f"there are more than {MOST_GROUPS} groups"
-        # Half the rows must be left over from the basis and a plane, and some from whitening.
-        if source.n < max(2 * (d * (p - d) + groups * (d + 1)), p + groups + 2):
+        return self._too_few(d) or self._too_large(d)
+
+    def _too_few(self, d: int) -> str:
+        rows, p = self.fit.source.outcomes(), self.fit.estimate.scale.p
+        groups = len(self.fit.source.schema.groups) or 1
+        # Half the rows must be left over from a basis and its link, and one from a plane.
+        needed = 2 * (d * (p - d) + groups * (d + 1)) if d else 0
+        if rows.nobs < max(needed, p + groups + 1):
             within = f" in {groups} groups" * (groups > 1)
-            return f"{source.n} rows{within} are too few for {p} predictors"
-        if (event := source.outcomes().event) is not None and (
-            (events := np.count_nonzero(event)) < 2 * (d * (p - d) + d + 1)
+            return f"{rows.nobs} rows{within} are too few for {p} predictors"
+        if rows.event is not None and (
+            (events := round(rows.frequencies() @ rows.event)) < 2 * (d * (p - d) + d + 1)
         ):
             return f"there are too few events, {events}, for {p} predictors"
+        return ""
+
+    def _too_large(self, d: int) -> str:
+        source, p = self.fit.source, self.fit.estimate.scale.p
+        if len(source.schema.groups) > MOST_GROUPS:
+            return f"there are more than {MOST_GROUPS} groups"
         values = min(source.n, PART_ROWS) * p * max(d, 1)  # in one feature's Jacobian
-        features = sum(len(response.levels or ()) or 2 for response in responses)
+        features = sum(len(response.levels or ()) or 2 for response in source.schema.responses)
         if values * p * max(d, 1) > STEP_OPERATIONS or not fits_in_memory(3 * features * values):
             return f"{p} predictors and this response would pass the size limit"
         return ""
@@ -121,6 +155,28 @@ class Sufficiency:
         if d >= self.parts.scale.p:
             self._bases[d] = np.eye(self.parts.scale.p)
             return 1.0
+        pvalue = self._test_by_search(d)
+        if d or self.parts.first.located > 1:
+            return pvalue
+        rest = pvalue, 1 - TREND
+        return simes([rest] if pvalue < DECISIVE else [rest, (self._test_slopes(), TREND)])
+
+    def _test_slopes(self) -> float:
+        """The F test of `lm`, or the likelihood-ratio test of `glm` or `coxph`."""
+        plane = self._plane
+        assert plane is not None
+        alike = self.parts.central and not self.fit.weighted and len(plane.sample.groups) == 1
+
+        def on_part(j: int) -> Statistic:
+            return any_trend(Plane.of(self.parts[j], plane.kind), alike)
+
+        found = any_trend(plane, alike)
+        for batch in self._later_parts():
+            for later in share_out(on_part, batch):
+                found = found.merge(later)
+        return found.pvalue()
+
+    def _test_by_search(self, d: int) -> float:
         pvalue = self._test_best(d)
         if d + 1 == self.parts.scale.p or self.obstacle(d + 1):
             return pvalue
@@ -131,7 +187,7 @@ class Sufficiency:
                 pvalue = self._test_best(d)
             if normal and pvalue >= DECISIVE:
                 ratio = ratio_pvalue(enriched(search.model(d)), enriched(search.model(d + 1)))
-        return with_ratio(pvalue, ratio) if normal else pvalue
+        return with_ratio(pvalue, ratio, d) if normal else pvalue
 
     def _test_best(self, d: int) -> float:
         """Test the search's best model: on its own sample and, unless that is plain, on all."""
@@ -179,17 +235,15 @@ class Sufficiency:
             return best
         return next((rival for rival in rivals if not clearly_worse(rival, best)), best)
 
-    def on_later_parts(
-        self, f: Callable[[IndexModel], T], model: IndexModel, split: Split | None = None
-    ) -> Iterator[T]:
-        """`f` of the model's basis on each part but the first, a few parts at a time."""
+    def on_later_parts(self, f: Callable[[IndexModel], T], model: IndexModel) -> Iterator[T]:
+        """`f` of the model's basis on each part but the first."""
+        for batch in self._later_parts():
+            yield from share_out(lambda j: f(model.on(self.parts[j], model.basis)), batch)
 
-        def on_part(j: int) -> T:
-            sample = self.parts[j] if split is None else self.parts[j].split(*split)
-            return f(model.on(sample, model.basis))
-
-        for start in range(1, len(self.parts), cores()):
-            yield from share_out(on_part, range(start, min(start + cores(), len(self.parts))))
+    def _later_parts(self) -> Iterator[range]:
+        """A few at a time."""
+        count = len(self.parts)
+        return (range(j, min(j + cores(), count)) for j in range(1, count, cores()))
 
     # The directions
 
@@ -251,6 +305,11 @@ class Sufficiency:
 
     # Predictors
 
+    def obstacle_to_predictors(self) -> str:
+        """Why no predictor can be tested; "" if they can. Few rows still allow a plane."""
+        few = not self._too_large(1) and not self.obstacle(0) and self._plane
+        return "" if few else self.obstacle(1)
+
     @own_threads()
     def test_predictors(
         self, contrasts: Sequence[Matrix], d: int, start: Matrix | None = None
@@ -260,26 +319,41 @@ class Sufficiency:
         C has a row for each column that the fit kept. `start`, on the x scale, is a basis that is
         known to suffice; by default, the best one.
         """
-        basis = self.basis(d) if start is None else np.linalg.qr(self.parts.to_z(start)).Q
-        full = polished(self.parts.first, basis, steps=0)
-        return share_out(partial(self._test_without, full), map(self._split, contrasts))
+        order, curved = self.fit.method.aim.order, None
+        if not self.obstacle(1):
+            basis = self.basis(d) if start is None else np.linalg.qr(self.parts.to_z(start)).Q
+            curved = polished(self.parts.first, basis, TRIAL_STEPS * (len(self.parts) == 1))
+        full = Null.of(curved, self._plane)
 
-    def _test_without(self, full: IndexModel, split: Split) -> Restricted:
-        """Fit the model again `inside` the hypothesis, and try its residuals on what is outside."""
-        (inside, outside), order = split, self.fit.method.aim.order
-        if not outside.shape[1]:  # the other columns span it
-            return Restricted(1.0, -np.inf, None)
-        nearest = np.linalg.svd(inside.T @ full.basis, full_matrices=False).U
-        # The knots are rows, and go on covering the others while the scores barely change.
-        near = full.basis.size and np.sum((outside.T @ full.basis) ** 2) < 0.1
-        sample = full.sample.split(*split)
-        model = IndexModel(sample, nearest, full.knots) if near else full.on(sample, nearest)
-        model = model.refined(STEPS, needed=full.deviance)
-        found = _until_decisive(predictor_blocks(model, order, True))
-        later = self.on_later_parts(lambda m: [*predictor_blocks(m, order, False)], model, split)
-        while (pvalue := combined(found)) >= DECISIVE and (blocks := next(later, None)):
-            found = merged(found, blocks)
-        return Restricted(pvalue, model.deviance, self.parts.scale.whiten @ inside @ model.basis)
+        def begin(split: Split) -> _Question:
+            null = None if full.is_linear_along(split[1]) else full.without(split)
+            question = _Question(split, null, [])
+            blocks = (null or full).blocks(order, True, question.held)
+            return question._replace(found=_until_decisive(blocks))
+
+        def on_part(j: int) -> dict[int, list[Block]]:
+            sample = self.parts[j]
+            whole = full.on(sample)
+            return {k: asked[k].on(sample, whole, order) for k in undecided}
+
+        splits = list(map(self._split, contrasts))
+        live = [k for k, (_, outside) in enumerate(splits) if outside.size]
+        asked = dict(zip(live, share_out(begin, [splits[k] for k in live]), strict=True))
+        for batch in self._later_parts():
+            undecided = [k for k in live if combined(asked[k].found) >= DECISIVE]
+            for later in share_out(on_part, batch if undecided else ()):
+                for k, blocks in later.items():
+                    asked[k].found[:] = merged(asked[k].found, blocks)
+        spanned = Restricted(1.0, -np.inf, None)  # by the other columns
+        return [self._answer(asked[k], full) if k in asked else spanned for k in range(len(splits))]
+
+    def _answer(self, question: "_Question", full: Null) -> Restricted:
+        (inside, _), null, found = question
+        basis = None
+        if model := (null or full).curved:
+            basis = model.basis if null else nearest(model.basis, inside)
+            basis = self.parts.scale.whiten @ inside @ basis
+        return Restricted(combined(found), getattr(found[0][1], "statistic", 0.0), basis)
 
     def _split(self, contrast: Matrix) -> Split:
         """Orthonormal z-scale bases of the directions that the hypothesis keeps, and the rest."""
@@ -290,12 +364,6 @@ class Sufficiency:
         staying = parts.to_z(staying)
         inside = scipy.linalg.orth(staying / (np.linalg.norm(staying, axis=0) + 1e-300), 1e-8)
         return inside, scipy.linalg.null_space(inside.T)
-
-
-def clearly_worse(model: IndexModel, best: IndexModel) -> bool:
-    """Whether a basis lies outside the 99.9% confidence region about the best."""
-    p, d = best.basis.shape
-    return bool(model.deviance - best.deviance > scipy.special.chdtri(d * (p - d), 0.001))
 
 
 def _until_decisive(blocks: Iterable[Block]) -> list[Block]:

@@ -14,8 +14,8 @@ from sdrformula.engine.fit import Fit
 from sdrformula.engine.threads import own_threads
 from sdrformula.engine.types import Matrix, Tensor, Vector
 from sdrformula.inference.sufficiency.model import IndexModel, choose_knots
-from sdrformula.inference.sufficiency.search import STEPS, polished
-from sdrformula.inference.sufficiency.tests import Sufficiency, clearly_worse
+from sdrformula.inference.sufficiency.search import STEPS, clearly_worse, polished
+from sdrformula.inference.sufficiency.tests import Sufficiency
 
 # A direction that stands out from noise less clearly than this was partly chosen by the noise.
 CLEAR = 0.001

@@ -1,0 +1,186 @@
+"""The test of a few columns T in one model: F where its variance holds, else by a sandwich."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from sdrformula.engine.hermite import squared_norms
+from sdrformula.engine.hypothesis import chi2_sf
+from sdrformula.engine.spectrum import eigen, pseudo_inverse_root
+from sdrformula.engine.types import Matrix, Tensor, Vector
+from sdrformula.inference.sufficiency.blocks import tempered
+from sdrformula.inference.sufficiency.model import MOST_LEVERAGE, IndexModel
+from sdrformula.inference.sufficiency.plane import Plane
+from sdrformula.inference.sufficiency.scores import Scores, resolved
+
+# The model's variance gives way to an estimate that is this unlikely under it. The level is wide,
+# since a needless switch costs a little power, and a missed one costs the level.
+SURPRISE = 0.05
+OVERDISPERSED = 0.1
+CERTAIN = 1e12  # the degrees of freedom of a variance that is known
+
+
+class Trend(NamedTuple):
+    """Columns to test, for each feature, less what the rest of the `model` could do.
+
+    Attributes
+    ----------
+    total
+        Their products with the residuals of the fit without them.
+    fitted
+        Their coefficients, if the model holds them already.
+    """
+
+    model: IndexModel
+    columns: list[Matrix]
+    total: Vector
+    fitted: Vector | None = None
+
+    @classmethod
+    def added(cls, model: IndexModel, columns: Sequence[Matrix]) -> "Trend":
+        """Of columns that the model lacks: a score test."""
+        size = np.sqrt(sum(np.vdot(own, own) for own in columns) / model.sample.nobs) + 1e-100
+        left = model.partialled([own / size for own in columns])
+        residuals = model.final_residuals * resolved(model)[:, None]
+        return cls(model, left, np.sum([r @ t for r, t in zip(residuals, left, strict=True)], 0))
+
+    @classmethod
+    def held(cls, model: IndexModel, outside: Matrix) -> "Trend":
+        """Of directions that the model holds, in its linear form: Wald's test, with no refit."""
+        contrast, fitted = model.beyond(outside)
+        spread = model.covariance @ contrast.T
+        information = np.linalg.inv(contrast @ spread)
+        columns = [jacobian @ (spread @ information) for jacobian in model.jacobian]
+        return cls(model, columns, resolved(model).min() * information @ fitted, fitted)
+
+    def test(self) -> "FTest | Sandwich":
+        """F needs one feature, of independent rows, whose variance the model can speak for."""
+        sample = self.model.sample
+        plain = len(self.columns) == 1 and sample.cluster is None and not sample.discrete
+        return FTest.of(self) if plain else Sandwich.of(self)
+
+
+class Sandwich(NamedTuple):
+    """t′(Σ sᵢsᵢ′)⁻¹t against χ², with each row's terms summed over the features."""
+
+    total: Vector
+    variances: Tensor
+
+    @classmethod
+    def of(cls, trend: Trend) -> "Sandwich":
+        model, columns, total, fitted = trend
+        seen, *expected = Scores(model).errors
+        if fitted is not None:  # the residuals under the null
+            seen = seen + np.array([own @ fitted for own in columns])
+        terms = (np.einsum("kij,ki->ij", columns, errors) for errors in (seen, *expected))
+        sums = np.array([model.sample.by_cluster(own) for own in terms])
+        return cls(total, sums.mT @ sums)
+
+    def merge(self, other: "Sandwich") -> "Sandwich":
+        return Sandwich(self.total + other.total, self.variances + other.variances)
+
+    @property
+    def statistic(self) -> float:
+        return self._standardised(self.variances[0])[0]
+
+    def pvalue(self) -> float:
+        found = map(self._standardised, self.variances)
+        return max(chi2_sf(statistic, df) if df else 1.0 for statistic, df in found)
+
+    def _standardised(self, variance: Matrix) -> tuple[float, int]:
+        values, vectors = eigen(variance)
+        kept = values > 1e-9 * values[0] + 1e-12
+        return float(np.sum((self.total @ vectors[:, kept]) ** 2 / values[kept])), int(kept.sum())
+
+
+class FTest(NamedTuple):
+    """The mean square of `rank` standardised `effects`, whose variance has `df` degrees of freedom.
+
+    Effects add over `parts` of the rows.
+    """
+
+    effects: Vector
+    rank: int
+    df: float
+    parts: int = 1
+
+    @classmethod
+    def of(cls, trend: Trend, ratio: float | None = None, alike: bool = False) -> "FTest":
+        """A likelihood `ratio` takes the place of the sum of squares.
+
+        `alike` says that under the null every row has the same variance.
+        """
+        model, (columns,), total, fitted = trend
+        counts, gram = model.sample.counts, columns.T @ columns
+        least = 1e-9 * (model.sample.nobs if fitted is None else gram.trace())
+        whiten = pseudo_inverse_root(gram, least)
+        effects, columns = whiten @ total, columns @ whiten
+        shares, errors, df = squared_norms(columns), model.final_residuals[0], model.residual_df
+        rank, leverage = round(shares.sum()), model.leverage[0]
+        if fitted is None:
+            errors = errors - columns @ (errors @ columns)
+            df, leverage = df - rank, leverage + shares / counts
+        if not rank or df < 1:
+            return cls(0 * effects, rank, 1)
+        errors = errors * model.unit[0]
+        if ratio is None:
+            effects = effects * model.unit[0]
+        else:
+            effects = effects * np.sqrt(ratio / (effects @ effects + 1e-300))
+        variance, df = _variance(model, errors, shares / rank, leverage, df, alike)
+        return cls(effects / np.sqrt(variance), rank, df)
+
+    def merge(self, other: "FTest") -> "FTest":
+        rank, df = max(self.rank, other.rank), self.df + other.df
+        return FTest(self.effects + other.effects, rank, df, self.parts + other.parts)
+
+    @property
+    def statistic(self) -> float:
+        return float(self.effects @ self.effects / self.parts)
+
+    def pvalue(self) -> float:
+        if not self.rank:
+            return 1.0
+        return float(scipy.special.fdtrc(self.rank, self.df, self.statistic / self.rank))
+
+
+def _variance(
+    model: IndexModel, errors: Vector, shares: Vector, leverage: Vector, df: float, alike: bool
+) -> tuple[float, float]:
+    """That of an effect in which the rows have these `shares`, and its degrees of freedom.
+
+    It is the model's, unless the errors of the rows that matter belie it (Rao and Scott 1981).
+    """
+    counts, squares = model.sample.counts, errors**2
+    dispersion = squares.sum() / df + 1e-12
+    if isinstance(model, Plane) and model.scoring is not None:
+        known = model.scoring.variance
+        tail = chi2_sf(squares @ (counts / known), df) if model.kind == "poisson" else 0.5
+        if OVERDISPERSED < tail < 1 - SURPRISE:
+            return float(shares @ (known / counts)), CERTAIN
+    if alike:
+        return float(dispersion), df
+    squares /= counts * (1 - np.minimum(leverage, MOST_LEVERAGE))
+    expected = max(dispersion, _by_spread(model, squares, shares, df))
+    seen, own = shares @ squares, min(1 / (shares**2 @ (1 / counts)), df)
+    if chi2_sf(own * seen / expected, own) < SURPRISE:
+        return float(seen), own
+    return float(expected), df
+
+
+def _by_spread(model: IndexModel, squares: Vector, shares: Vector, df: float) -> float:
+    """The variance if its logarithm follows the index or the weights; 0 if it is not seen to."""
+    sample = model.sample
+    u = sample.z @ model.direction if isinstance(model, Plane) and sample.z.size else model.u
+    u, root = tempered(u), np.sqrt(sample.counts)[:, None]
+    design = root * np.hstack([np.ones_like(root), u, u**2, np.log(sample.root / root)])
+    logs = root[:, 0] * np.log(squares + sample.counts @ squares / sample.nobs / 10 + 1e-300)
+    logs -= root[:, 0] * (logs @ root) / sample.nobs
+    coefficients, _, rank, _ = np.linalg.lstsq(design, logs, rcond=1e-8)
+    fitted = design @ coefficients
+    if rank < 2 or chi2_sf(df * (fitted @ fitted) / (logs @ logs + 1e-300), rank - 1) > SURPRISE:
+        return 0.0
+    spread = np.exp(fitted / root[:, 0])
+    return float(shares @ spread * (sample.counts @ (squares / spread)) / sample.nobs)
