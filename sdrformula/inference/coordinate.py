@@ -1,6 +1,7 @@
 """Tests that the subspace does not involve some predictors."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from math import nan
 from typing import NamedTuple
@@ -21,6 +22,7 @@ from sdrformula.inference.dimension import Test
 from sdrformula.inference.sufficiency import Restricted, Sufficiency
 
 MOST_UNASKED = 4  # directions to allow for, however few the fit shows
+DETERMINED = "No test: it is a function of the other terms."
 
 Terms = str | Sequence[str]
 
@@ -90,10 +92,33 @@ def coordinate_tests(
         warn(f"There is no pvalue, only the classical test: {reason}.")
         found = [Restricted(nan, test.statistic, None) for test in classical]
     else:
-        given = _given_dimension(tests, d) if start is None else start.shape[1]
-        found = tests.test_predictors(contrasts, given, start)
-    pairs = zip_longest(classical, found)
+        return _with_pvalues(tests, contrasts, classical, d, start)
+    pairs = zip(classical, found, strict=True)
     return [CoordinateTest(Test.of(test, ours.pvalue), ours) for test, ours in pairs]
+
+
+def _with_pvalues(
+    tests: Sufficiency,
+    contrasts: Sequence[Matrix],
+    classical: list[ClassicalTest],
+    d: int | None,
+    start: Matrix | None,
+) -> list[CoordinateTest]:
+    """Our test of each contrast, unless its null is true by construction."""
+    asked = [k for k, c in enumerate(contrasts) if not tests.dependence.determined(c)]
+    found = {}
+    if asked:
+        given = _given_dimension(tests, d) if start is None else start.shape[1]
+        answers = tests.test_predictors([contrasts[k] for k in asked], given, start)
+        found = dict(zip(asked, answers, strict=True))
+    return [
+        CoordinateTest(Test.of(test, found[k].pvalue), found[k])
+        if k in found
+        else CoordinateTest(
+            replace(Test.of(test, nan), caveat=DETERMINED), Restricted(nan, nan, None)
+        )
+        for k, test in zip_longest(range(len(contrasts)), classical)
+    ]
 
 
 def _given_dimension(tests: Sufficiency, d: int | None) -> int:

@@ -31,7 +31,8 @@ class Test:
     pvalue_normal, pvalue_indep, pvalue_general, pvalue_restricted
         The classical p-values, as dr prints them; None where the method has no such law.
     caveat
-        A sentence about the classical test, if it needs one.
+        Why `pvalue` is NaN for a term that is a function of the others; or a sentence about the
+        classical test, if it needs one.
 
     Examples
     --------
@@ -82,7 +83,9 @@ class Test:
         return {k: v for k, v in vars(self).items() if not isinstance(v, str | None)}
 
     def __repr__(self) -> str:
-        return f"Test({', '.join(f'{k}={v:.6g}' for k, v in self.values().items())})"
+        shown = [f"{k}={v:.6g}" for k, v in self.values().items()]
+        shown += [f"caveat={self.caveat!r}"] * bool(self.caveat and isnan(self.pvalue))
+        return f"Test({', '.join(shown)})"
 
 
 def testable_dimensions(fit: Fit) -> int:

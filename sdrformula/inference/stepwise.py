@@ -11,11 +11,12 @@ from sdrformula.data import Term
 from sdrformula.engine.fit import Fit
 from sdrformula.engine.types import Matrix
 from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
-from sdrformula.inference.coordinate import column_contrast, coordinate_tests
+from sdrformula.inference.coordinate import DETERMINED, column_contrast, coordinate_tests
 from sdrformula.inference.dimension import Test, tabulate
 from sdrformula.inference.sufficiency import Sufficiency, tests_of
 
-Ranking = list[tuple[str, Test]]
+Labels = tuple[str, ...]  # of terms that leave together
+Ranking = list[tuple[Labels, Test]]
 
 
 class Elimination(NamedTuple):
@@ -32,46 +33,58 @@ class Elimination(NamedTuple):
 def rank_terms(
     tests: Sufficiency, terms: Sequence[Term], fixed: Collection[str], d: int | None, by: str
 ) -> Ranking:
-    """Test each term that may leave, least significant first.
+    """Test whatever may leave, least significant first, and leaving at least d columns."""
+    most = tests.fit.estimate.scale.p - (d or 0)
+    return _rank(tests, _candidates(tests, terms, fixed, by, most), d, by, None)[0]
 
-    A term may not leave before an interaction that contains it, nor leave fewer than d columns.
+
+def _candidates(
+    tests: Sufficiency, terms: Sequence[Term], fixed: Collection[str], by: str, most: int
+) -> dict[Labels, Matrix]:
+    """What may leave, if it has at most so many columns, with the contrast that tests it.
+
+    A term may not leave before an interaction that contains it. `pvalue` cannot test a square or an
+    interaction, so for that a variable may also leave with all its terms.
     """
-    return _rank(tests, terms, fixed, d, by, None)[0]
+    fit, columns = tests.fit, {term.label: term.columns for term in terms}
+    interactions = [term.variables for term in terms if len(term.variables) > 1]
+    found: list[Labels] = [
+        (term.label,) for term in terms if not any(term.variables < other for other in interactions)
+    ]
+    if by == "pvalue" and fit.source.schema.responses and not tests.obstacle_to_predictors():
+        found += tests.dependence.wholes()
+    contrasts = {
+        labels: column_contrast(fit, (j for label in labels for j in columns[label]))
+        for labels in found
+        if not any(label in fixed for label in labels)
+    }
+    return {labels: c for labels, c in contrasts.items() if c.shape[1] <= max(most, 0)}
 
 
 def _rank(
     tests: Sufficiency,
-    terms: Sequence[Term],
-    fixed: Collection[str],
+    contrasts: dict[Labels, Matrix],
     d: int | None,
     by: str,
     start: Matrix | None,
 ) -> tuple[Ranking, Matrix | None]:
-    """The ranking, and a basis that suffices once its first term has gone."""
-    fit = tests.fit
-    interactions = [term.variables for term in terms if len(term.variables) > 1]
-    contrasts = {
-        term.label: column_contrast(fit, term.columns)
-        for term in terms
-        if term.label not in fixed and not any(term.variables < other for other in interactions)
-    }
-    most = fit.estimate.scale.p - (d or 0)
-    live = {label: c for label, c in contrasts.items() if 0 < c.shape[1] <= most}
+    """The ranking, and a basis that suffices once its first row has gone."""
+    live = {labels: c for labels, c in contrasts.items() if c.shape[1]}
     found = dict(zip(live, coordinate_tests(tests, list(live.values()), d, start), strict=True))
     for test, _ in list(found.values())[:1]:
         check_choice("by", by, [name for name in test.values() if name.startswith("pvalue")])
     # A term whose columns were all dropped adds nothing, so it is the first to go.
     nothing = Test(nan if all(isnan(t.statistic) for t, _ in found.values()) else 0.0, nan, 1.0)
-    idle = [(label, nothing) for label, c in contrasts.items() if not c.shape[1]]
+    idle = [(labels, nothing) for labels in contrasts if labels not in live]
 
-    def weakest_first(label: str) -> tuple[float, float]:
-        test, restricted = found[label]  # p-values tie when they underflow to 0, or are capped at 1
-        size = restricted.deviance if by == "pvalue" else test.statistic / live[label].shape[1]
-        return -np.nan_to_num(getattr(test, by)), size
+    def weakest_first(labels: Labels) -> tuple[float, float]:
+        test, restricted = found[labels]  # p-values tie if they underflow to 0, or are capped at 1
+        size = restricted.deviance if by == "pvalue" else test.statistic / live[labels].shape[1]
+        return -np.nan_to_num(getattr(test, by), nan=-1), size
 
     order = sorted(found, key=weakest_first)
     basis = start if idle or not order else found[order[0]].restricted.basis
-    return idle + [(label, found[label].test) for label in order], basis
+    return idle + [(labels, found[labels].test) for labels in order], basis
 
 
 def eliminate(
@@ -92,30 +105,32 @@ def eliminate(
     if not isinstance(stop, int | float) or not 0 <= stop <= 1:
         raise SDRError(f"stop must be a p-value from 0 to 1, not {stop!r}.")
     rankings: list[Ranking] = []
-    fit, count, basis = tests.fit, len(terms), None
+    fit, removed, basis = tests.fit, 0, None
     while len(terms) > minsize:
         # Leave more columns than directions, or there would be nothing to reduce.
-        room = fit.estimate.scale.p - (d or 0) - 1
-        too_wide = [t.label for t in terms if column_contrast(fit, t.columns).shape[1] > room]
-        ranking, basis = _rank(tests, terms, {*fixed, *too_wide}, d, by, basis)
+        offered = _candidates(tests, terms, fixed, by, fit.estimate.scale.p - (d or 0) - 1)
+        offered = {k: c for k, c in offered.items() if len(terms) - len(k) >= minsize}
+        ranking, basis = _rank(tests, offered, d, by, basis)
         if not ranking:
             break
         rankings.append(ranking)
-        label, test = ranking[0]
-        if isnan(pvalue := test.values().get(by, 1.0)):
+        leaving, test = ranking[0]
+        if isnan(pvalue := test.values().get(by, 1.0)) and test.caveat != DETERMINED:
             raise UnsupportedError(f"There is no {by} to rank on. Name a classical column in by=.")
-        if pvalue < stop:
+        if not pvalue >= stop:
             break
-        names = list(fit.source.schema.columns)
-        fit, terms = refit([term.label for term in terms if term.label != label])
+        names, removed = list(fit.source.schema.columns), removed + 1
+        fit, terms = refit([term.label for term in terms if term.label not in leaving])
         tests, kept = tests_of(fit), fit.source.schema.columns
         # Losing a term can change how a factor is coded, and the search must then begin afresh.
         if basis is not None:
             basis = basis[[names.index(name) for name in kept]] if {*kept} <= {*names} else None
-    return Elimination(rankings, count - len(terms))
+    return Elimination(rankings, removed)
 
 
 def table(ranking: Ranking) -> pd.DataFrame:
-    """A row for each term."""
-    index = pd.Index([label for label, _ in ranking], name="term", dtype=str)
-    return tabulate([test.values() for _, test in ranking], index)
+    """A row for each term or whole variable, with a column for the reason if some has no test."""
+    index = pd.Index([" + ".join(labels) for labels, _ in ranking], name="term", dtype=str)
+    frame = tabulate([test.values() for _, test in ranking], index)
+    reasons = [DETERMINED * (test.caveat == DETERMINED) for _, test in ranking]
+    return frame.assign(caveat=reasons) if any(reasons) else frame

@@ -44,8 +44,8 @@ def test_step_respects_its_floors():
 
 def test_main_effects_stay_while_their_interaction_does():
     res = sdr("y ~ x1 + x4 * x5", DATA)
-    assert set(res.drop1().index) == {"x1", "x4:x5"}
-    assert res.step(minsize=1).path.index[0] == "x4:x5"
+    assert set(res.drop1(by="pvalue_general").index) == {"x1", "x4:x5"}
+    assert res.step(minsize=1, by="pvalue_general").path.index[0] == "x4:x5"
 
 
 def test_an_aliased_term_goes_first():

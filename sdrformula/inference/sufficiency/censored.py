@@ -128,9 +128,8 @@ def person_periods(rows: Batch, slices: int) -> tuple[Codes, Hazards]:
     """Which of the `rows` each person-period is of, and the fit in which x plays no part."""
     assert rows.event is not None
     weights, counts = rows.case_weights(), rows.frequencies()
-    weights = (
-        weights * (counts @ rows.event) / (weights @ rows.event)
-    )  # events carry the information
+    # The events carry the information, so it is their weights that have mean 1.
+    weights = weights * (counts @ rows.event) / (weights @ rows.event)
     periods = risk_sets(rows, slices, LEAST_EVENTS).periods()
     found = [(who, event > 0) for _, who, event, _ in periods if len(who)]
     hazards = [

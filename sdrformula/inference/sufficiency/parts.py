@@ -101,6 +101,12 @@ class Parts:
         scores = (rows.x - self.scale.mean) @ basis  # a ridge gives weight to aliased columns
         return np.asarray(np.linalg.lstsq(self.first.rows.x, scores)[0], dtype=float)
 
+    def dummies(self) -> Matrix:
+        """The z-scale directions whose scores are the columns that take two values."""
+        x, kept = self.first_rows.x, self.scale.kept
+        two = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
+        return self.to_z(np.eye(len(two))[:, kept[two[kept]]])
+
     def _fetch(self) -> None:
         """Bring the first few parts into memory, in one pass."""
         wanted = self.positions[: max(FETCHED_ROWS // len(self.positions[0]), 1)]

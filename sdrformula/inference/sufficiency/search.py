@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 import scipy
 
-from sdrformula.engine.cells import times
+from sdrformula.engine.cells import cell_members, times
 from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.spectrum import eigen, squared_sines
 from sdrformula.engine.subsample import spaced
@@ -19,6 +19,7 @@ from sdrformula.inference.sufficiency.sample import Sample
 
 RIVALS, TRIAL_STEPS, STEPS = 3, 2, 8
 SATURATED, MORE_KNOTS = 0.65, 1.6
+SLICE_EDGES = [-1.07, -0.57, -0.18, 0.18, 0.57, 1.07]  # seven equal slices of normal scores
 
 _deviance = attrgetter("deviance")
 
@@ -26,11 +27,14 @@ _deviance = attrgetter("deviance")
 class BasisSearch:
     """The best model of each dimension on one sample, each found when first needed.
 
-    `own(d)` gives the method's own orthonormal basis, or None.
+    `own(d)` gives the method's own orthonormal basis, or None. `dummies` are the directions of
+    the columns that take two values.
     """
 
-    def __init__(self, sample: Sample, own: Callable[[int], Matrix | None]) -> None:
-        self.sample, self.own = sample, own
+    def __init__(
+        self, sample: Sample, own: Callable[[int], Matrix | None], dummies: Matrix
+    ) -> None:
+        self.sample, self.own, self.dummies = sample, own, dummies
         self.models = [IndexModel(sample, np.empty((sample.z.shape[1], 0)))]
 
     def model(self, d: int) -> IndexModel:
@@ -47,7 +51,10 @@ class BasisSearch:
         axes = above.basis @ eigen((above.slopes @ above.slopes.mT).sum(axis=0))[1]
         turns = [axes[:, d - 1 :] @ [np.cos(a), np.sin(a)] for a in np.pi * np.arange(4) / 4]
         found = best_model(self.sample, [np.column_stack([axes[:, : d - 1], v]) for v in turns])
-        if better := found.deviance < self.models[d].deviance - 1:
+        found, before = enriched(found), enriched(self.models[d])
+        if d == 1:
+            found = reflected(min(found, before, key=_deviance), self.dummies)
+        if better := found.deviance < before.deviance - 1:
             self.models[d] = found
         return better
 
@@ -60,11 +67,11 @@ class BasisSearch:
 
     def _starts_above(self, d: int) -> list[Matrix]:
         """Bases of d + 1 directions that owe nothing to the method."""
-        return [self._gradient_axes[:, : d + 1], *widened(self.models[d])]
+        return [*(axes[:, : d + 1] for axes in self._axes), *widened(self.models[d])]
 
     @cached_property
-    def _gradient_axes(self) -> Matrix:
-        return gradient_axes(self.sample)
+    def _axes(self) -> list[Matrix]:
+        return [gradient_axes(self.sample), *sliced_axes(self.sample)]
 
 
 def best_model(sample: Sample, starts: Iterable[Matrix | None]) -> IndexModel:
@@ -75,6 +82,28 @@ def best_model(sample: Sample, starts: Iterable[Matrix | None]) -> IndexModel:
             models = sorted([*models, IndexModel(sample, basis)], key=_deviance)[:RIVALS]
     best = min((model.refined(TRIAL_STEPS) for model in models), key=_deviance)
     return IndexModel(sample, best.refined(STEPS).basis).refined(STEPS)  # on knots that now suit it
+
+
+def reflected(model: IndexModel, dummies: Matrix) -> IndexModel:
+    """After moving any level of a factor that fits better on the other side of the link's turn.
+
+    About a turn, a level fits nearly as well on either side, and no small step leads across.
+    """
+    for dummy in dummies.T:
+        sample, u = model.sample, model.u[:, 0]
+        link, values = model.fitted[:, 0] / sample.root[:, 0], sample.z @ dummy
+        low, high = np.quantile(u, [0.05, 0.95])
+        turns = [turn for turn in u[[link.argmin(), link.argmax()]] if low < turn < high]
+        level = values > (values.min() + values.max()) / 2
+        if not turns or level.all() or not level.any():
+            continue
+        if 2 * sample.counts @ level > sample.nobs:
+            level, dummy = ~level, -dummy
+        shift = 2 * (turns[0] - np.average(u[level], weights=sample.counts[level]))
+        rival = model.on(sample, np.linalg.qr(model.basis + shift * dummy[:, None]).Q)
+        if (rival := rival.refined(TRIAL_STEPS, model.deviance)).deviance < model.deviance:
+            model = rival.refined(STEPS)
+    return model
 
 
 def polished(sample: Sample, basis: Matrix, steps: int = STEPS) -> IndexModel:
@@ -115,6 +144,23 @@ def residual_moments(model: IndexModel) -> Matrix:
     partners = sample.root * np.column_stack([np.ones(sample.n), tempered(model.u), w])
     pairs = product(model.residuals, sample.groups)
     return np.hstack([w[rows].T * r[rows] @ partners[rows] for r, rows in pairs])
+
+
+def sliced_axes(sample: Sample) -> list[Matrix]:
+    """Those of SIR and of directional regression (Li and Wang 2007), for a y that is not censored."""
+    if sample.hazards:
+        return []
+    p, weights = sample.z.shape[1], sample.root[:, 0] ** 2 / sample.nobs
+    group = np.arange(len(sample.groups)).repeat([g.stop - g.start for g in sample.groups])
+    first, second = np.zeros((2, p, p))
+    for feature in sample.features[:, : sample.located].T:
+        codes = np.digitize(feature, SLICE_EDGES) * len(sample.groups) + group
+        for rows in filter(len, cell_members(codes)):
+            z, share = sample.z[rows], weights[rows].sum()
+            mean, excess = weights[rows] @ z / share, z.T * weights[rows] @ z / share - np.eye(p)
+            first += share * np.outer(mean, mean)
+            second += share * excess @ excess
+    return [eigen(kernel)[1] for kernel in (first, second + first @ first + first.trace() * first)]
 
 
 def gradient_axes(sample: Sample, rounds: int = 4, centres: int = 150) -> Matrix:

@@ -13,6 +13,7 @@ from sdrformula.engine.fit import Fit
 from sdrformula.engine.threads import cores, own_threads, share_out
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import DataError, fits_in_memory
+from sdrformula.inference.determined import Dependence
 from sdrformula.inference.sufficiency.blocks import dimension_blocks
 from sdrformula.inference.sufficiency.model import IndexModel
 from sdrformula.inference.sufficiency.parts import PART_ROWS, Parts
@@ -39,6 +40,7 @@ TOLERABLE_LOSS = 0.05  # of the variance of a class indicator
 DOUBTFUL = 0.1  # a p-value below this is worth a longer search
 DECISIVE = 1e-20  # a p-value below this is not worth more rows or blocks
 MOST_GROUPS = 500
+SLICED = ("sir", "save", "directional")  # their verdicts are the same, since none leads the search
 STEP_OPERATIONS = 1e10  # a search takes a hundred steps or so
 
 T = TypeVar("T")
@@ -94,7 +96,11 @@ class Sufficiency:
     @cached_property
     def _search(self) -> BasisSearch:
         rows = max(SEARCH_ROWS, SEARCH_ROWS_PER_COLUMN * self.parts.scale.p)
-        return BasisSearch(self.parts.thinned(rows), self.own_basis)
+        return BasisSearch(self.parts.thinned(rows), self._start, self.parts.dummies())
+
+    @cached_property
+    def dependence(self) -> Dependence:
+        return Dependence(self.fit, self.parts.first_rows.x)
 
     @cached_property
     def _plane(self) -> Plane | None:
@@ -225,7 +231,7 @@ class Sufficiency:
         compete with it: that which the last test's residuals point to, and the method's own.
         """
         first, d = self.parts.first, model.basis.shape[1]
-        informed = [self._informed.get(d), self.own_basis(d)] if d else []
+        informed = [self._informed.get(d), self._start(d)] if d else []
         if self.fit.method.aim.order > 2:  # the residuals' moments stop at order 2
             informed.reverse()
         rivals = [model.on(first, basis) for basis in informed if basis is not None]
@@ -251,6 +257,10 @@ class Sufficiency:
         """The best d directions that the search found, orthonormal on the z scale."""
         self.pvalue(d)
         return self._bases[d]
+
+    def _start(self, d: int) -> Matrix | None:
+        """The method's own directions, unless every search has the like of them."""
+        return None if self.fit.method.name in SLICED else self.own_basis(d)
 
     def own_basis(self, d: int) -> Matrix | None:
         """The method's first d directions, likewise; None if it has not so many."""
