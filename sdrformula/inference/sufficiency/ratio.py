@@ -29,9 +29,7 @@ def ratio_pvalue(null: IndexModel, wider: IndexModel) -> float:
     # With next to no noise, the wider model's further knots would gain that much by themselves.
     resolution = sample.nobs * np.log1p((RESOLUTION / wider.noise) ** 2)
     falls = null.deviances - wider.deviances - sample.worth * (slopes + resolution)
-    effects = squared_norms(
-        sample.by_cluster(change * (wider.errors * (wider.unit / null.unit)[:, None]).T).T
-    )
+    effects = squared_norms(sample.by_cluster(change * null.errors.T).T)
     effects /= squared_norms(change.T) + 1e-300
     statistic = (falls / np.maximum(effects, 1))[: sample.located].sum()
     return chi2_sf(max(statistic, 0), p - d - 1 + sample.located * groups) / (

@@ -19,7 +19,7 @@ from sdrformula.inference.sufficiency.model import IndexModel
 
 # What a spline cannot resolve, as a share of a feature's spread. Without this floor, data with no
 # noise would reject a true model for the spline's own error.
-RESOLUTION = 0.03
+RESOLUTION = 0.05
 
 
 def resolved(model: IndexModel) -> Vector:

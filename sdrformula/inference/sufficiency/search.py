@@ -147,7 +147,7 @@ def residual_moments(model: IndexModel) -> Matrix:
 
 
 def sliced_axes(sample: Sample) -> list[Matrix]:
-    """Those of SIR and of directional regression (Li and Wang 2007), for a y that is not censored."""
+    """Those of SIR and of directional regression (Li and Wang 2007), unless y is censored."""
     if sample.hazards:
         return []
     p, weights = sample.z.shape[1], sample.root[:, 0] ** 2 / sample.nobs

@@ -96,14 +96,14 @@ class Sandwich(NamedTuple):
 
 
 class FTest(NamedTuple):
-    """The mean square of `rank` standardised `effects`, whose variance has `df` degrees of freedom.
+    """The mean square of `rank` standardised `effects`, against F on `df` degrees of freedom.
 
     Effects add over `parts` of the rows.
     """
 
     effects: Vector
     rank: int
-    df: float
+    df: tuple[float, float]
     parts: int = 1
 
     @classmethod
@@ -113,61 +113,60 @@ class FTest(NamedTuple):
         `alike` says that under the null every row has the same variance.
         """
         model, (columns,), total, fitted = trend
-        counts, gram = model.sample.counts, columns.T @ columns
+        gram = columns.T @ columns
         least = 1e-9 * (model.sample.nobs if fitted is None else gram.trace())
         whiten = pseudo_inverse_root(gram, least)
         effects, columns = whiten @ total, columns @ whiten
-        shares, errors, df = squared_norms(columns), model.final_residuals[0], model.residual_df
-        rank, leverage = round(shares.sum()), model.leverage[0]
+        own, errors, df = squared_norms(columns), model.final_residuals[0], model.residual_df
+        rank, leverage = round(own.sum()), model.leverage[0]
         if fitted is None:
             errors = errors - columns @ (errors @ columns)
-            df, leverage = df - rank, leverage + shares / counts
+            df, leverage = df - rank, leverage + own / model.sample.counts
         if not rank or df < 1:
-            return cls(0 * effects, rank, 1)
-        errors = errors * model.unit[0]
-        if ratio is None:
-            effects = effects * model.unit[0]
-        else:
-            effects = effects * np.sqrt(ratio / (effects @ effects + 1e-300))
-        variance, df = _variance(model, errors, shares / rank, leverage, df, alike)
-        return cls(effects / np.sqrt(variance), rank, df)
+            return cls(0 * effects, 1, (1, 1))
+        size = model.unit[0] if ratio is None else np.sqrt(ratio / (effects @ effects + 1e-300))
+        variance, *law = _variance(model, columns, errors * model.unit[0], leverage, df, alike)
+        return cls(effects * size / np.sqrt(variance), rank, (law[0], law[1]))
 
     def merge(self, other: "FTest") -> "FTest":
-        rank, df = max(self.rank, other.rank), self.df + other.df
-        return FTest(self.effects + other.effects, rank, df, self.parts + other.parts)
+        df = min(self.df[0], other.df[0]), self.df[1] + other.df[1]
+        return FTest(self.effects + other.effects, self.rank, df, self.parts + other.parts)
 
     @property
     def statistic(self) -> float:
         return float(self.effects @ self.effects / self.parts)
 
     def pvalue(self) -> float:
-        if not self.rank:
-            return 1.0
-        return float(scipy.special.fdtrc(self.rank, self.df, self.statistic / self.rank))
+        return float(scipy.special.fdtrc(*self.df, self.statistic / self.rank))
 
 
 def _variance(
-    model: IndexModel, errors: Vector, shares: Vector, leverage: Vector, df: float, alike: bool
-) -> tuple[float, float]:
-    """That of an effect in which the rows have these `shares`, and its degrees of freedom.
+    model: IndexModel, columns: Matrix, errors: Vector, leverage: Vector, df: float, alike: bool
+) -> tuple[float, float, float]:
+    """Of the effects of orthonormal `columns`, on average; and the degrees of freedom of F.
 
-    It is the model's, unless the errors of the rows that matter belie it (Rao and Scott 1981).
+    It is the model's, unless the errors of the rows that matter belie that. Then it is theirs,
+    with the corrections of Rao and Scott (1981).
     """
-    counts, squares = model.sample.counts, errors**2
-    dispersion = squares.sum() / df + 1e-12
+    sample, squares, shares = model.sample, errors**2, squared_norms(columns)
+    counts, dispersion, rank = sample.counts, squares.sum() / df + 1e-12, round(shares.sum())
+    shares /= rank
     if isinstance(model, Plane) and model.scoring is not None:
-        known = model.scoring.variance
-        tail = chi2_sf(squares @ (counts / known), df) if model.kind == "poisson" else 0.5
+        known = model.scoring.variance / counts
+        tail = chi2_sf(np.sum(squares / known), df) if model.kind == "poisson" else 0.5
         if OVERDISPERSED < tail < 1 - SURPRISE:
-            return float(shares @ (known / counts)), CERTAIN
+            return shares @ known, rank, CERTAIN
     if alike:
-        return float(dispersion), df
+        return dispersion, rank, df
     squares /= counts * (1 - np.minimum(leverage, MOST_LEVERAGE))
-    expected = max(dispersion, _by_spread(model, squares, shares, df))
-    seen, own = shares @ squares, min(1 / (shares**2 @ (1 / counts)), df)
-    if chi2_sf(own * seen / expected, own) < SURPRISE:
-        return float(seen), own
-    return float(expected), df
+    expected, seen = max(dispersion, _by_spread(model, squares, shares, df)), shares @ squares
+    concentration = shares**2 @ (1 / counts)
+    beside_mean = 1 / max(concentration - 1 / sample.nobs, 1e-12)  # the df of seen / expected
+    if seen < 1.01 * expected or chi2_sf(beside_mean * seen / expected, beside_mean) > SURPRISE:
+        return expected, rank, df
+    sandwich = columns.T * squares @ columns / (rank * seen)
+    unevenness = np.sum(sandwich**2) - (shares * squares / seen) ** 2 @ (1 / counts)
+    return seen, np.clip(1 / max(unevenness, 1e-12), 1, rank), min(1 / concentration, df)
 
 
 def _by_spread(model: IndexModel, squares: Vector, shares: Vector, df: float) -> float:
