@@ -11,7 +11,8 @@ from sdrformula.engine.source import MemorySource
 from sdrformula.engine.types import Seed, Vector
 from sdrformula.errors import SDRError, UnsupportedError, check_count, generator
 from sdrformula.estimators import MethodSpec, method_class, option_names, resolve
-from sdrformula.inference.crossval import cross_validated_error, leading
+from sdrformula.inference.crossval import cross_validated_error
+from sdrformula.inference.folds import leading
 from sdrformula.inference.references import reference_errors
 from sdrformula.inference.scores import agreement
 from sdrformula.inference.selection import suggest_dimension
@@ -99,7 +100,9 @@ def compare(
         basis = leading(fit, row["d"])
         bases.append(basis[:, basis.any(axis=0)])  # "sparse" gives zeros past what it selects
         if folds is not None:
-            row |= _accuracy(cross_validated_error(fit, [row["d"]], folds, seed)[:, 0], fit)
+            # A method that chooses its own dimension does so again in each fold.
+            scored = None if row["by"].startswith("method") else row["d"]
+            row |= _accuracy(cross_validated_error(fit, [scored], folds, seed)[:, 0], fit)
     if folds is not None and (d is None if references is None else references):
         for name, errors in reference_errors(fit, folds, seed).items():
             label = f"{name} (reference)" if name in rows else name

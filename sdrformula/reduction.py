@@ -12,7 +12,7 @@ from sdrformula.report.estimate import r2_table
 from sdrformula.report.findings import Findings
 from sdrformula.report.formats import directions, printable
 from sdrformula.report.loadings import interval_table
-from sdrformula.report.prediction import predict
+from sdrformula.report.prediction import check_request, intervals, predict
 from sdrformula.saving import FilePath, save_findings
 from sdrformula.versions import Stamped
 
@@ -148,6 +148,8 @@ class Reduction(Stamped):
     @property
     def params(self) -> pd.DataFrame:
         """The directions: a row for each kept column; unit length, largest entry positive.
+
+        But for "auto", "mave" and "opg", y or its hazard rises with a score that has a trend.
 
         Returns
         -------
@@ -307,6 +309,8 @@ class Reduction(Stamped):
     def eigenvalues(self) -> "pd.Series[float] | None":
         """All p eigenvalues of the kernel; None for a method that has no kernel.
 
+        For "auto", "mave" and "opg" they are of the mean outer product of the link's gradient.
+
         Returns
         -------
         Series or None
@@ -377,8 +381,10 @@ class Reduction(Stamped):
         *,
         proba: bool = False,
         times: ArrayLike | None = None,
+        interval: str | None = None,
+        level: float = 0.95,
     ) -> "pd.Series[Any] | pd.DataFrame":
-        """The response, from a smoother or classifier on the first `d` scores (and the group).
+        """The response, from the index model on the first `d` scores, the group and the covariates.
 
         Parameters
         ----------
@@ -390,6 +396,11 @@ class Reduction(Stamped):
             For classes, give a column of probabilities for each.
         times
             For a censored response, give a column for the chance of surviving past each.
+        interval
+            "confidence", for the mean under "auto"; or "prediction", for a new numeric y under any
+            method. The result then has R's columns `fit`, `lwr` and `upr`.
+        level
+            Of that interval.
 
         Returns
         -------
@@ -407,8 +418,14 @@ class Reduction(Stamped):
         [1.0, 4.0]
         """
         _check_rows(data)
-        d = self.prediction_dimension if d is None else d
-        return predict(self._findings.predictor(d), self._findings.data, data, proba, times)
+        check_request(self._findings.outline.schema, proba, times, interval)
+        check_confidence(level)
+        predictor = self._findings.predictor(
+            self.prediction_dimension if d is None else d, interval
+        )
+        if interval:
+            return intervals(predictor, self._findings.data, data, interval, level)
+        return predict(predictor, self._findings.data, data, proba, times)
 
     @property
     def prediction_dimension(self) -> int:

@@ -1,6 +1,6 @@
 """What a fit gives the user: its reduction, and the way in to every analysis of its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,10 +15,11 @@ from sdrformula.engine.slicing import Slices
 from sdrformula.engine.spectrum import normalize
 from sdrformula.engine.types import Matrix, Seed
 from sdrformula.errors import warn
-from sdrformula.inference import coordinate, stepwise
+from sdrformula.inference import coordinate, effects, stepwise
 from sdrformula.inference.coordinate import Terms
 from sdrformula.inference.dimension import Test, classical_table, dimension_table
 from sdrformula.inference.likelihood import likelihood_table
+from sdrformula.inference.loadings import check_confidence
 from sdrformula.inference.permutation import permutation_table
 from sdrformula.inference.selection import select
 from sdrformula.inference.sufficiency import Sufficiency
@@ -442,6 +443,125 @@ class SDRResults(Reduction):
         """
         return [] if self._steps is None else list(map(stepwise.table, self._steps.rankings))
 
+    # Effects
+
+    def covariate_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """γ in η = g(B′x) + γ′z, on the scale that the summary names, such as the log odds.
+
+        Parameters
+        ----------
+        level
+            Of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            `estimate`, `std_error`, `conf_low`, `conf_high` and `pvalue`, with a row for each
+            covariate column; with several classes, for each class against the first. An aliased
+            column has NaN, and a factor of over 50 levels has no rows.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrformula import sdr
+        >>> a, b, z, e = np.random.default_rng(0).normal(size=(4, 400))
+        >>> data = {"y": np.tanh(a + b) + 2 * z + e / 2, "a": a, "b": b, "z": z}
+        >>> res = sdr("y ~ a + b", data, "auto", covariates="~ z")
+        >>> res.covariate_effects().estimate.round(1).to_dict()
+        {'z': 2.0}
+        """
+        check_confidence(level)
+        found, data = effects.covariate_effects(self.raw), self.model.data
+        labels = effects.covariate_labels(data.schema.covariates, data.classes[0])
+        return effects.effect_table(found, labels, level)
+
+    def margeff(self, level: float = 0.95, *, times: ArrayLike | None = None) -> pd.DataFrame:
+        """For "auto": average slopes of the mean of y, through whatever terms hold each variable.
+
+        The intervals allow for the index having been estimated. For two classes the mean is the
+        chance of the second. For a censored response the slopes are those of the log hazard.
+
+        Parameters
+        ----------
+        level
+            Of the intervals.
+        times
+            For a censored response, give the slopes of survival past these times.
+
+        Returns
+        -------
+        DataFrame
+            Laid out like `covariate_effects`: a row for each numeric variable, and for each level
+            of a factor against its baseline. Several classes, or a list of times, each have a row.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrformula import SDR
+        >>> x = np.random.default_rng(0).normal(size=(400, 3))
+        >>> res = SDR(2 * x[:, 0] - x[:, 1] + x[:, 2] / 4, x[:, :2], "auto").fit()
+        >>> res.margeff().estimate.round(1).to_dict()
+        {'x1': 2.0, 'x2': -1.0}
+        """
+        check_confidence(level)
+        return effects.Averages(self.raw, self.model.data, times, "margeff()").slopes(level)
+
+    def contrast(
+        self,
+        before: Mapping[str, Any],
+        after: Mapping[str, Any],
+        level: float = 0.95,
+        *,
+        times: ArrayLike | None = None,
+    ) -> "pd.Series[float] | pd.DataFrame":
+        """For "auto": the average change in the mean of y, when every fitted row is changed so.
+
+        Parameters
+        ----------
+        before, after
+            Values by variable: a predictor, a covariate or the group. Others keep their own.
+        level
+            Of the interval.
+        times
+            For a censored response, give the change in survival, and not the log hazard ratio.
+
+        Returns
+        -------
+        Series or DataFrame
+            One row like those of `margeff`; or a row for each of several classes or times.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrformula import SDR
+        >>> x = np.random.default_rng(0).normal(size=(400, 3))
+        >>> res = SDR(x[:, 0] ** 2 + x[:, 2] / 4, x[:, :2], "auto").fit()
+        >>> round(res.contrast({"x1": 0}, {"x1": 2}).estimate)
+        4
+        """
+        check_confidence(level)
+        averages = effects.Averages(self.raw, self.model.data, times, "contrast()")
+        return averages.contrast(before, after, level)
+
+    def link_test(self) -> effects.LinkTest:
+        """For "auto": test that one direction with a straight link is enough, as in lm or coxph.
+
+        Returns
+        -------
+        LinkTest
+            Its `pvalue`, and the `glm` that was tested.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from sdrformula import SDR
+        >>> x = np.random.default_rng(0).normal(size=(400, 3))
+        >>> ys = [g + x[:, 2] / 2 for g in (x[:, 0], np.exp(x[:, 0]))]
+        >>> [bool(SDR(y, x[:, :2], "auto").fit().link_test().pvalue < 0.01) for y in ys]
+        [False, True]
+        """
+        return self._findings.link_test
+
     # Resampling, and the choice of dimension
 
     def permutation_test(self, npermute: int = 999, rng: Seed = None) -> pd.DataFrame:
@@ -661,7 +781,8 @@ class SDRResults(Reduction):
         ----------
         kind
             "response": y against each score, with a smooth, or if y is censored its survival
-            curves. "pairs": the scores against one another.
+            curves. "link", for "auto": the link with its band, over partial residuals that are
+            adjusted for the covariates and the other directions. "pairs": the scores in pairs.
             "scree": the eigenvalues. "loadings": standardised, with the intervals of `tidy` for a
             method that has them; for any other, or with any option, those of the bootstrap.
         d

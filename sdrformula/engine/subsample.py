@@ -4,7 +4,6 @@ So nothing is random, and neither the order in which the rows came nor their uni
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from math import prod
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.engine.source import Batch, Schema, Source
-from sdrformula.engine.spectrum import general_position
+from sdrformula.engine.spectrum import general_position, pseudo_inverse_root
 from sdrformula.engine.types import Codes, Vector
 
 FEW_DISTINCT = 20  # so few different rows are the cells of a table, however their values look
@@ -46,14 +45,40 @@ def sort_by(keys: Iterable[Vector | Codes]) -> tuple[Codes, Codes]:
     return order, np.append(0, np.cumsum(~tied))
 
 
+def places(rows: Batch, weights: Vector) -> Iterator[Vector]:
+    """Keys that tell rows with a whitened x apart, and that no rotation of x changes.
+
+    The first is the distance from the centre. Designed experiments put many rows at one distance,
+    so the others are projections on directions that the rows themselves define.
+    """
+    z, share = rows.x, weights / weights.sum()
+    radius = np.vecdot(z, z)
+    yield radius.round(6)
+    for y in rows.y.T:
+        y = np.unique(y, return_inverse=True)[1]
+        y = y / max(y.max(), 1)
+        yield np.abs(fitted := z @ (z.T @ (share * y))).round(6)
+        yield (fitted * (y - share @ y)).round(6)
+    yield (z @ (z.T @ (share * radius))).round(6)
+    yield from (key for key in (*rows.y.T, rows.event, rows.group, weights) if key is not None)
+    yield from () if rows.covariates is None else rows.covariates.T
+    yield z @ general_position(z.shape[1], 1)[:, 0]
+
+
+def outwards(rows: Batch, weights: Vector) -> Codes:
+    """The order of rows with a whitened x, from the centre outwards."""
+    return sort_by(places(rows, weights))[0]
+
+
 def by_response(rows: Batch) -> Codes:
-    """The order of the rows by group and response. The predictors and weights break ties."""
+    """The order of the rows by group and response, and then `outwards`."""
 
     def keys() -> Iterator[Any]:
         yield from (rows.group, rows.event, *rows.y.T)
-        width = np.ptp(rows.x, axis=0)
-        yield rows.x @ (general_position(len(width), 1)[:, 0] / np.where(width > 0, width, 1))
-        yield rows.weights
+        weights = rows.case_weights() / rows.case_weights().sum()
+        x = (rows.x - weights @ rows.x) / np.where((width := np.ptp(rows.x, axis=0)) > 0, width, 1)
+        whiten = pseudo_inverse_root(x.T * weights @ x, 1e-13) if x.size else np.eye(0)
+        yield from places(rows.with_x(x @ whiten), weights)
 
     return sort_by(key for key in keys() if key is not None)[0]
 
@@ -68,37 +93,15 @@ def identical_rows(rows: Batch) -> Codes:
     return pd.factorize(key)[0]
 
 
-def observations(rows: Batch) -> tuple[Codes, Codes]:
-    """The position of one row for each observation, and the observation that each row records.
-
-    Identical rows, as from a bootstrap or a bad join, are copies of one observation. But where the
-    data are discrete enough for rows to agree by chance, each row is an observation of its own.
-    """
-    every = np.arange(rows.n)
-
-    def predictors(kept: Codes) -> Iterator[Vector | Codes]:
-        yield np.zeros(len(kept)) if rows.group is None else rows.group[kept]
-        for column in rows.x.T:  # the scores of copies can differ by rounding
-            yield (column[kept] / (np.ptp(column) or 1)).round(12)
-
-    y = rows.y if rows.event is None else np.column_stack([rows.y, rows.event])
-    order, rank = sort_by(chain(y.T, predictors(every)))
-    first = order[np.diff(rank, prepend=-1) > 0]
-    if not FEW_DISTINCT <= len(first) < rows.n:
-        return every, every
+def repeated_share(rows: Batch) -> float:
+    """The share of the observations that repeat another; 0 if the data are so discrete that chance would."""
+    first = np.unique(identical_rows(rows), return_index=True)[1]
+    if not FEW_DISTINCT <= len(first) < rows.nobs:
+        return 0.0
+    x, y = rows.x[first].T, rows.y[first].T
     # Two rows are seen to share x, or would if its columns were independent.
-    same_x = max(_tied(predictors(first)), prod(_tied([key]) for key in predictors(first)))
-    if len(first) * same_x * _tied(y[first].T) > COINCIDENCE:
-        return every, every
-    return np.unique(first[rank[np.argsort(order)]], return_inverse=True)
-
-
-def merge_copies(rows: Batch) -> Batch:
-    """One row for each observation, with the weight of all its copies."""
-    first, which = observations(rows)
-    if len(first) == rows.n:
-        return rows
-    return rows.take(first).replace(weights=np.bincount(which, rows.weights).astype(float))
+    same_x = max(_tied(x), prod(_tied([column]) for column in x))
+    return 0.0 if len(first) * same_x * _tied(y) > COINCIDENCE else 1 - len(first) / rows.nobs
 
 
 def _tied(keys: Iterable[Vector | Codes]) -> float:
@@ -108,13 +111,19 @@ def _tied(keys: Iterable[Vector | Codes]) -> float:
 
 
 def thin(rows: Batch, schema: Schema, most: int, tails: bool = False) -> Batch:
-    """About `most` rows at even steps through the responses, weighted to stand for them all.
+    """The rows that `draw` picks, if there are more than `most`, weighted to stand for them all."""
+    if rows.n <= most:
+        return rows
+    drawn, chance = draw(rows, schema, most, tails)
+    return rows.take(drawn).replace(weights=rows.case_weights()[drawn] / chance)
+
+
+def draw(rows: Batch, schema: Schema, most: int, tails: bool = False) -> tuple[Codes, Vector]:
+    """About `most` positions at even steps through the responses, and the chance of each.
 
     Rare classes or events, and small groups, are kept whole. Rows are drawn by their weight.
     `tails` also favours numeric responses far from their mean, which say most about that mean.
     """
-    if rows.n <= most:
-        return rows
     cell = np.zeros(rows.n, dtype=np.intp) if rows.group is None else rows.group.astype(np.intp)
     if schema.responses and (levels := schema.responses[0].levels):
         cell = cell * len(levels) + rows.y[:, 0].astype(np.intp)
@@ -131,7 +140,7 @@ def thin(rows: Batch, schema: Schema, most: int, tails: bool = False) -> Batch:
     chance = np.minimum(size * quota[cell] / np.bincount(cell, size)[cell], 1)
     order = by_response(rows)
     drawn = order[systematic(chance[order])]
-    return rows.take(drawn).replace(weights=weights[drawn] / chance[drawn])
+    return drawn, chance[drawn]
 
 
 def subsample(source: Source, most: int, size: Callable[[Batch], Vector]) -> tuple[Batch, Vector]:

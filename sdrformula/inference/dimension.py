@@ -14,7 +14,7 @@ from sdrformula.engine.hypothesis import ClassicalTest
 from sdrformula.engine.source import MemorySource
 from sdrformula.engine.threads import threads_for
 from sdrformula.errors import UnsupportedError, warn
-from sdrformula.inference.sufficiency import LEVEL, Sufficiency, has_errors
+from sdrformula.inference.sufficiency import LEVEL, Sufficiency
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,9 @@ def misdirection(tests: Sufficiency, d: int) -> str:
         finding = "Dir1 says clearly less about y than the best direction would."
     fit = tests.fit
     several = len(fit.source.schema.responses) > 1
-    if fit.estimate.dimension is not None or (several and has_errors(fit)):  # none would do better
+    if fit.estimate.dimension is not None or (
+        several and not fit.method.conditions
+    ):  # none would do better
         return f"{finding} select_dimension().basis has those."
     if (enough := tests.carrying(d)) is not None:
         return f"{finding} Use this fit's first {enough} directions, or run {_remedy(fit)}."

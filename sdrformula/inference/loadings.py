@@ -8,7 +8,7 @@ from sdrformula.engine.fit import Fit
 from sdrformula.engine.source import Batch
 from sdrformula.engine.types import Matrix, Tensor, Vector
 from sdrformula.errors import check_level, warn
-from sdrformula.inference.sufficiency import BasisErrors
+from sdrformula.index.directions import BasisErrors
 
 UNSTEADY = 0.2  # the spread of log length, past which scaling to unit length is far from linear
 

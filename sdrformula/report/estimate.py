@@ -9,12 +9,15 @@ from sdrformula.engine.solved import SolvedEstimate
 from sdrformula.engine.source import Schema
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import UnsupportedError
+from sdrformula.estimators.forward.base import ForwardEstimate
 from sdrformula.report.formats import directions
 
 
 def eigenvalues(fit: Fit) -> Vector | None:
-    """Those of the kernel, with 0 for what is only rounding past its rank."""
-    if not isinstance(estimate := fit.estimate, Spectrum):
+    """Those of the kernel or the gradient's outer product, with 0 for what is only rounding past its rank."""
+    if isinstance(estimate := fit.estimate, ForwardEstimate):
+        return estimate.eigenvalues
+    if not isinstance(estimate, Spectrum):
         return None
     values, past = estimate.eigenvalues, np.arange(estimate.scale.p) >= estimate.rank
     return np.where(past & (abs(values) < 1e-13 * abs(values[0])), 0, values)

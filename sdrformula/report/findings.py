@@ -12,19 +12,28 @@ import numpy as np
 
 from sdrformula.data import Dataset, Encoding
 from sdrformula.engine.fit import Fit
+from sdrformula.engine.progress import progress
 from sdrformula.engine.scale import Centre, Scale, project
 from sdrformula.engine.source import Schema
+from sdrformula.engine.threads import own_threads
 from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.errors import UnsupportedError
+from sdrformula.estimators.forward.auto import AutoEstimate
+from sdrformula.estimators.forward.base import ForwardEstimate
+from sdrformula.index.directions import BasisErrors, basis_errors
+from sdrformula.index.model import IndexModel
+from sdrformula.inference.effects import LinkTest, link_test, own_model
 from sdrformula.inference.linear import r2_ols
 from sdrformula.inference.loadings import loading_factors, uncertainty
-from sdrformula.inference.predictor import Predictor, learn_predictor, prediction_dimension
+from sdrformula.inference.predictor import index_model, prediction_dimension
 from sdrformula.inference.selection import evident_dimension
-from sdrformula.inference.sufficiency import BasisErrors, Sufficiency, basis_errors, has_errors
+from sdrformula.inference.sufficiency import Sufficiency, tests_of
 from sdrformula.report import estimate
+from sdrformula.report.adjusted import covariate_grids, glm_sentences
 from sdrformula.report.conclusions import conclusions
 from sdrformula.report.loadings import Loadings
 from sdrformula.report.markup import Page
+from sdrformula.report.prediction import Predicts
 from sdrformula.report.summary import summary_page
 
 
@@ -88,8 +97,8 @@ class Findings(ABC):
         """Those of the basis, if the method has any."""
 
     @abstractmethod
-    def predictor(self, d: int) -> Predictor:
-        """The responses as a function of d scores."""
+    def predictor(self, d: int, interval: str | None = None) -> Predicts:
+        """The responses as a function of d scores; with what this kind of `interval` needs."""
 
     def project(self, matrix: Matrix, columns: list[str], new: Any) -> Any:
         """A frame of (x − mean) @ matrix for `new` rows, or for None those of the fit."""
@@ -123,15 +132,15 @@ class FitFindings(Findings):
     def __init__(self, fit: Fit, data: Dataset, call: Callable[[], str]) -> None:
         self.fit, self.data, self._call = fit, data, call
         self._errors: dict[int, BasisErrors] = {}
-        self._predictors: dict[int, Predictor] = {}
+        self._models: dict[int, IndexModel] = {}
         method, source, found, numdir = fit
         ridge = found.scale.ridge if isinstance(found.scale, Scale) else 0.0
         chosen = found.dimension, found.selected, ridge
-        self.outline = Outline(method.name, source.schema, source.n, numdir, found.scale, *chosen)
+        self.outline = Outline(method.name, source.schema, fit.nobs, numdir, found.scale, *chosen)
 
     @cached_property
     def tests(self) -> Sufficiency:
-        return Sufficiency(self.fit)
+        return tests_of(self.fit)
 
     @cached_property
     def call(self) -> str:
@@ -146,18 +155,32 @@ class FitFindings(Findings):
         return r2_ols(self.fit)
 
     @cached_property
+    @progress("Testing the dimension")
     def suggested(self) -> int:
         return evident_dimension(self.fit, self.tests)
 
     @cached_property
+    @progress("Choosing the scores to predict from")
     def prediction_dimension(self) -> int:
         return prediction_dimension(self.fit)
 
     @cached_property
+    def link_test(self) -> LinkTest:
+        return link_test(self.fit)
+
+    @cached_property
+    @progress("Summary")
     def page(self) -> Page:
         (grids, sentences), loadings = conclusions(self.tests), self.loadings(None, 0.95)
         if (errors := self.errors(self.suggested)) and errors.note:
             sentences.append(errors.note)
+        if isinstance(self.fit.estimate, AutoEstimate):
+            (effects, notes), model = covariate_grids(self.fit, self.data), own_model(self.fit, "")
+            plain = not any(part.fit.basis.bends for part in model.steering)
+            grids, sentences = (
+                effects + grids,
+                sentences + notes + glm_sentences(self.link_test, plain),
+            )
         return summary_page(self.fit, self.data, self.call, self.r2, loadings, (grids, sentences))
 
     def basis(self, d: int) -> Matrix:
@@ -166,12 +189,28 @@ class FitFindings(Findings):
     def scaling(self, d: int) -> Matrix:
         return loading_factors(self.fit, self.basis(d)[self.outline.centre.kept])
 
+    @progress("Standard errors")
     def errors(self, d: int) -> BasisErrors | None:
-        if d not in self._errors and has_errors(self.fit):
-            self._errors[d] = basis_errors(self.tests, d)
+        if d not in self._errors and isinstance(found := self.fit.estimate, ForwardEstimate):
+            # The directions that stand out from noise: by the method's choice, or else by the tests.
+            clear = min(found.dimension or 0, d) or self.tests.needed(
+                1 if found.dimension == 0 else d
+            )
+            with own_threads():
+                model = found.model(d if found.dimension is None else max(clear, 1))
+                self._errors[d] = basis_errors(model, self.basis(d), clear)
         return self._errors.get(d)
 
-    def predictor(self, d: int) -> Predictor:
-        if d not in self._predictors:
-            self._predictors[d] = learn_predictor(self.fit, d)
-        return self._predictors[d]
+    @progress("Fitting the link")
+    def predictor(self, d: int, interval: str | None = None) -> Predicts:
+        if d not in self._models:
+            self._models[d] = index_model(self.fit, d)
+        model = self._models[d]
+        if interval == "confidence" and not model.at_mode and (d or self.outline.method != "auto"):
+            raise UnsupportedError(
+                'interval="confidence" must allow for the error in the directions, which only the '
+                'model of method="auto" does, up to its own dimension. Use that, or "prediction".'
+            )
+        if interval is None:
+            return model.predictor
+        return model.with_errors if interval == "confidence" else model.with_scatter

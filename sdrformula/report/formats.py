@@ -16,6 +16,10 @@ def eigenvalue(value: float) -> str:
     return f"{value:.4f}" if 0.01 <= abs(value) < 1e4 else f"{value:#.4g}"
 
 
+def effect(value: float) -> str:
+    return f"{value:#.4g}"
+
+
 def statistic(value: float) -> str:
     return f"{value:.2f}" if 0.1 <= value < 1e8 else f"{value:#.3g}"
 

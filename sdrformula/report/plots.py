@@ -9,17 +9,19 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.data import Dataset, as_column
-from sdrformula.engine.fit import Fit, Spectrum
+from sdrformula.engine.fit import Fit
 from sdrformula.engine.source import Batch, Response, Schema
 from sdrformula.engine.subsample import thin
 from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
+from sdrformula.index.model import IndexModel
+from sdrformula.inference.effects import own_model
 from sdrformula.inference.scores import scored_rows
 from sdrformula.report import style
 from sdrformula.report.bootstrap import bootstrap
 from sdrformula.report.findings import FitFindings
+from sdrformula.report.link import link_plot
 from sdrformula.report.survival import kaplan_meier
-from sdrformula.smoothing.smoother import fit_smoother
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 OPTIONS = {
     "response": ["color"],
     "pairs": ["color"],
+    "link": [],
     "scree": [],
     "loadings": ["nboot", "rng", "standardized"],
 }
@@ -76,13 +79,21 @@ def plot(
     if d is not None:
         check_count("d", d, fewest)
     if kind == "scree":
-        return _scree(fit, d or style.MOST_LABELS, ax)
+        return _scree(findings, d or style.MOST_LABELS, ax)
     if d is None:
         one_panel = ax is not None and kind != "loadings"
         d = fewest if one_panel else max(findings.suggested, fewest)
     if kind == "loadings":
         return _loadings(findings, d, ax, **options)
-    figure = (_pairs if kind == "pairs" else _response)(fit, data, fit.basis(d), ax, **options)
+    # A curve through y itself would show the covariates' effects as the index's.
+    one_curve = all(
+        not r.censored and len(r.levels or ()) <= 2 for r in fit.source.schema.responses
+    )
+    partial = kind == "response" and fit.source.head().adjusted and one_curve and not options
+    if kind == "link" or partial:
+        figure = link_plot(fit, d, ax)
+    else:
+        figure = (_pairs if kind == "pairs" else _response)(fit, data, fit.basis(d), ax, **options)
     return style.make_room(figure) if ax is None else figure
 
 
@@ -97,12 +108,12 @@ def _loadings(
     return findings.loadings(d, 0.95).plot(ax, label)
 
 
-def _scree(fit: Fit, most: int, ax: "Axes | None") -> "Figure":
-    if not isinstance(estimate := fit.estimate, Spectrum):
+def _scree(findings: FitFindings, most: int, ax: "Axes | None") -> "Figure":
+    if (eigenvalues := findings.eigenvalues) is None:
         raise UnsupportedError(
-            f'method="{fit.method.name}" has no eigenvalues. Try select_dimension().plot().'
+            f'method="{findings.outline.method}" has no eigenvalues. Try select_dimension().plot().'
         )
-    values = estimate.eigenvalues[:most]
+    values = eigenvalues[:most]
     figure, ax = style.axes(ax)
     order = np.arange(1, len(values) + 1)
     ax.axhline(0, color=style.GREY, linewidth=0.8)
@@ -110,8 +121,8 @@ def _scree(fit: Fit, most: int, ax: "Axes | None") -> "Figure":
     ax.plot(order, values, "o", color=style.BLUE)
     ax.locator_params("x", integer=True, min_n_ticks=1)
     ax.set(xlabel="Direction", ylabel="Eigenvalue", xlim=(0.5, len(values) + 0.5))
-    if len(values) < len(estimate.eigenvalues):
-        style.footnote(ax, f"first {len(values)} of {len(estimate.eigenvalues)}")
+    if len(values) < len(eigenvalues):
+        style.footnote(ax, f"first {len(values)} of {len(eigenvalues)}")
     return figure
 
 
@@ -147,6 +158,10 @@ def _response(
     if rows.event is not None:
         if color is not None:
             raise UnsupportedError('Survival curves take no color=. It is for plot("pairs").')
+        if rows.adjusted:
+            predictor, whole = own_model(fit, "").predictor, fit.source.rows("The plot")
+            centred = predictor.rows(whole.with_x(np.broadcast_to(predictor.origin, whole.x.shape)))
+            rows = rows.replace(offset=predictor.links[0].eta(centred)[:, 0])
         return kaplan_meier(rows, schema, ax)
     colors = _colors(fit, data, color)
     figure, grid = style.grid(len(schema.responses), d, ax)
@@ -214,13 +229,15 @@ def _smooth(ax: "Axes", points: Points) -> None:
     from matplotlib.patheffects import withStroke
 
     _, rows, schema, colors = points
-    smoother = fit_smoother(rows, schema)
+    plain = rows.replace(covariates=None, absorbed=None, offset=None)
+    predictor = IndexModel.on_scores(plain, schema._replace(covariates=(), absorbed=())).predictor
     halo = [withStroke(linewidth=2.8, foreground="white", alpha=0.7)]
     color = "black" if colors or schema.responses[0].levels else style.RED
     for k in range(max(len(schema.groups), 1)):
         scores = rows.x if rows.group is None else rows.x[rows.group == k]
         grid = np.linspace(scores.min(), scores.max(), 200)[:, None]
-        curve = smoother(grid, None if rows.group is None else np.full(len(grid), k))[0][:, -1]
+        group = None if rows.group is None else np.full(len(grid), k)
+        curve = predictor(Batch(grid, grid[:, :0], group=group))[0][:, -1]
         if colors and colors.labels == schema.groups:
             color = style.look(k, len(schema.groups))["color"]
         ax.plot(grid, curve, color=color, linewidth=1.6, path_effects=halo)

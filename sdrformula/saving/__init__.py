@@ -3,7 +3,8 @@
 file        the envelope: format, version, checksum, size; and writing all or nothing
 fields      reading values whose type and shape are checked
 findings    the directions, the summary and the rest
-predictors  the smoother for each dimension
+predictors  the model that predicts, for each dimension
+format1     what only files of format 1 have
 """
 
 from sdrformula.saving.file import FilePath

@@ -68,6 +68,15 @@ class Fields:
             raise self.wrong(key, f"increasing positions below {size}")
         return np.array(items, dtype=np.intp)
 
+    def width(self, key: str) -> int:
+        """Of a matrix's rows."""
+        return len(next(iter(self.list_of(key, list)), []))
+
+    def positive(self, key: str, *shape: int) -> NDArray[np.float64]:
+        if ((values := self.array(key, *shape)) <= 0).any():
+            raise self.wrong(key, "positive")
+        return values
+
     def array(self, key: str, *shape: int, gaps: bool = False) -> NDArray[np.float64]:
         """Numbers of exactly this shape. With `gaps`, null stands for NaN."""
         cells = np.array(self.values[key] if self.has(key) else "", dtype=object)

@@ -13,7 +13,7 @@ from uuid import uuid4
 from sdrformula.errors import DataError, TooLargeError, UnsupportedError
 from sdrformula.versions import release
 
-FORMAT, VERSION = "sdrformula", 1
+FORMAT, VERSION = "sdrformula", 2
 MOST_BYTES = 100_000_000  # parsed, a file takes several times its size in memory
 _ENVELOPE = ("format", "format_version", "written_by", "sha256")
 # The keys of format 1 that hold integers.

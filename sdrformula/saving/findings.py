@@ -1,28 +1,32 @@
 """What a saved file holds. Every key is spelt out, so that renaming code cannot change it."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from sdrformula.data import Dataset, Encoding
+from sdrformula.engine.progress import progress
 from sdrformula.engine.scale import Centre
 from sdrformula.engine.types import Matrix
 from sdrformula.errors import FormulaError, SDRError, UnsupportedError, check_count, warn
-from sdrformula.inference.predictor import Predictor
-from sdrformula.inference.resample import progress
-from sdrformula.inference.sufficiency import BasisErrors
+from sdrformula.index.directions import BasisErrors
+from sdrformula.index.predictor import Predictor
 from sdrformula.report.findings import Findings, Outline
 from sdrformula.report.formats import printable
 from sdrformula.report.markup import Grid, Page
+from sdrformula.report.prediction import Predicts
 from sdrformula.saving.fields import Fields, numbers
 from sdrformula.saving.file import FilePath, check_target, damaged, read_file, write_file
+from sdrformula.saving.format1 import CentredErrors, OldPredictor
 from sdrformula.saving.predictors import read_predictor, write_predictor
 
 T = TypeVar("T")
 
 
+@progress("Saving")
 def save_findings(found: Findings, path: FilePath) -> None:
     """Work out all that a loaded model can be asked, and write it."""
     check_target(path)
@@ -52,11 +56,13 @@ def save_findings(found: Findings, path: FilePath) -> None:
             "names": list(page.names),
         },
     }
-    try:  # the day that it is needed is too late to learn that a file cannot be read
-        SavedFindings(Fields(content), encoding)
-    except ValueError as error:
-        raise UnsupportedError(f"This fit cannot be saved: {error}. Rescale the data.") from None
-    write_file(path, content)
+
+    def read_back(saved: dict[str, Any]) -> SavedFindings:
+        return SavedFindings(
+            Fields(saved), Encoding.from_dict(saved["encoding"], encoding.memory.functions)
+        )
+
+    write_file(path, content, read_back)
 
 
 def load_findings(path: FilePath, context: Mapping[str, Any] | None) -> "SavedFindings":
@@ -75,30 +81,49 @@ def _write_directions(found: Findings, d: int) -> dict[str, Any]:
     return {
         "basis": numbers(found.basis(d)[found.outline.centre.kept]),
         "scaling": numbers(found.scaling(d)),
-        "errors": errors
-        and {
-            "centre": numbers(errors.refit),
-            "std_error": numbers(errors.std_error),
-            "unit_error": numbers(errors.unit_error),
-            "df": numbers(errors.df),
-        },
+        "errors": errors and _write_errors(errors),
     }
+
+
+def _write_errors(errors: BasisErrors) -> dict[str, Any]:
+    keys = (
+        "centre" if isinstance(errors, CentredErrors) else "tilt",
+        "std_error",
+        "unit_error",
+        "df",
+    )
+    return {key: numbers(getattr(errors, key)) for key in keys}
 
 
 def _write_predictors(found: Findings) -> dict[str, Any]:
     """One for each d up to numdir, and for the default; or the reason why the fit has none."""
     default = _attempt(lambda: int(found.prediction_dimension))
-    dims, predictors = _saved_dimensions(found.outline.numdir, default), []
-    with progress("Saving", len(dims)) as advance:
-        for d in dims:
-            own = _attempt(partial(found.predictor, d))
-            predictors.append(
-                {"d": d} | ({"refused": own} if isinstance(own, str) else write_predictor(own))
-            )
-            advance(1)
+    dims = _saved_dimensions(found.outline.numdir, default)
+    predictors = [{"d": d} | _write_predictor(found, d, d == default) for d in dims]
     if isinstance(default, str) and found.outline.schema.responses:
         warn(f"Like this fit, the saved model cannot predict by default. {default}")
     return {"default": default, "predictors": predictors}
+
+
+def _write_predictor(found: Findings, d: int, default: bool) -> dict[str, Any]:
+    """Only the default one has what intervals need, which is most of a file."""
+    if isinstance(plain := _attempt(partial(found.predictor, d)), str):
+        return {"refused": plain}
+    if isinstance(plain, OldPredictor):
+        return plain.saved
+    assert isinstance(plain, Predictor)
+    errors: Any = "A saved model has intervals only for its default d."
+    scatter = errors
+    if default:
+        banded, scattered = (
+            _attempt(partial(found.predictor, d, kind)) for kind in ("confidence", "prediction")
+        )
+        scatter, errors = (
+            getattr(scattered, "scatter", scattered),
+            getattr(banded, "errors", banded),
+        )
+        plain = banded if isinstance(banded, Predictor) else plain
+    return write_predictor(replace(plain, errors=errors, scatter=scatter))
 
 
 def _saved_dimensions(numdir: int, default: int | str) -> list[int]:
@@ -170,7 +195,7 @@ class SavedFindings(Findings):
     def errors(self, d: int) -> BasisErrors | None:
         return self._errors[d]
 
-    def predictor(self, d: int) -> Predictor:
+    def predictor(self, d: int, interval: str | None = None) -> Predicts:
         check_count("d", d, 0)
         if d not in self._predictors:
             raise self._beyond(d)
@@ -184,23 +209,30 @@ class SavedFindings(Findings):
 
 
 def _read_errors(saved: Fields, basis: Matrix) -> BasisErrors:
-    keys = ("centre", "std_error", "unit_error", "df")
-    refit, std_error, unit_error, df = (saved.array(key, *basis.shape, gaps=True) for key in keys)
-    return BasisErrors(basis, refit, std_error, unit_error, df)
+    keys = ("std_error", "unit_error", "df")
+    std_error, unit_error, df = (saved.array(key, *basis.shape, gaps=True) for key in keys)
+    if "centre" not in saved.values:
+        return BasisErrors(
+            basis, std_error, unit_error, df, saved.array("tilt", len(basis.T), gaps=True)
+        )
+    centre = saved.array("centre", *basis.shape, gaps=True)
+    return CentredErrors(basis, std_error, unit_error, df, np.zeros(len(basis.T)), centre=centre)
 
 
 def _read_predictors(
     saved: Fields, outline: Outline
-) -> tuple[int | str, dict[int, Predictor | str]]:
-    most, predictors = outline.centre.p, dict[int, Predictor | str]()
+) -> tuple[int | str, dict[int, Predicts | str]]:
+    most, predictors = outline.centre.p, dict[int, Predicts | str]()
     default = saved.values.get("default")
     default = default if isinstance(default, str) else saved.count("default", 0, most)
     for own in saved.children("predictors"):
         d = own.count("d", 0, most)
         if "refused" in own.values:
             predictors[d] = own.get("refused", str)
+        elif "spread" in own.values:
+            predictors[d] = OldPredictor(own, d, outline.centre.mean, outline.schema)
         else:
-            predictors[d] = read_predictor(own, d, outline.centre.mean, outline.schema)
+            predictors[d] = read_predictor(own, d, outline.schema)
     if sorted(predictors) != _saved_dimensions(outline.numdir, default):
         raise saved.wrong("predictors", "one for each d up to numdir, and for the default")
     return default, predictors

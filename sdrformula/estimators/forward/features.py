@@ -7,6 +7,8 @@ import numpy as np
 
 from sdrformula.engine.source import Response
 from sdrformula.engine.types import Matrix, Vector
+from sdrformula.index.laws.rivals import indicators
+from sdrformula.index.rows import normal_scores
 
 FREQUENCIES = ((0.6, 1.0), (1.4, 0.7))  # each with its weight
 
@@ -14,11 +16,6 @@ FREQUENCIES = ((0.6, 1.0), (1.4, 0.7))  # each with its weight
 def is_classes(response: Response, y: Vector) -> bool:
     """Whether the values are mere labels: unordered classes, or any two values."""
     return bool(response.levels and not response.ordered) or len(np.unique(y)) == 2
-
-
-def indicators(y: Vector) -> Matrix:
-    """A column of 0 and 1 for each class."""
-    return (y[:, None] == np.unique(y)).astype(float)
 
 
 def mean_features(responses: Sequence[Response], y: Matrix) -> Matrix:
@@ -30,14 +27,14 @@ def mean_features(responses: Sequence[Response], y: Matrix) -> Matrix:
     return np.hstack([_unit_variance(block) for block in blocks])
 
 
-def central_features(responses: Sequence[Response], y: Matrix, scores: Matrix) -> Matrix:
+def central_features(responses: Sequence[Response], y: Matrix, w: Vector) -> Matrix:
     """Sines and cosines of the normal scores, whose means describe the whole distribution.
 
     They are smooth slices. Products across responses carry how those depend on one another.
     """
     blocks = [
-        _unit_variance(indicators(column) if is_classes(response, column) else _waves(score))
-        for response, column, score in zip(responses, y.T, scores.T, strict=True)
+        _unit_variance(indicators(column) if is_classes(response, column) else _waves(column, w))
+        for response, column in zip(responses, y.T, strict=True)
     ]
     pairs = combinations(blocks, 2)
     return np.hstack(blocks + [(a[:, :, None] * b[:, None]).reshape(len(y), -1) for a, b in pairs])
@@ -52,7 +49,8 @@ def feature_count(responses: Sequence[Response], central: bool) -> int:
     return sum(widths) + central * sum(a * b for a, b in combinations(widths, 2))
 
 
-def _waves(score: Vector) -> Matrix:
+def _waves(y: Vector, w: Vector) -> Matrix:
+    score = normal_scores(y, w)
     waves = [weight * f(t * score) for t, weight in FREQUENCIES for f in (np.cos, np.sin)]
     return np.column_stack(waves)
 

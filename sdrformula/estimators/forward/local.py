@@ -14,8 +14,8 @@ from sdrformula.engine.subsample import spaced
 from sdrformula.engine.threads import sum_in_threads, tiles
 from sdrformula.engine.types import Matrix, Tensor, Vector
 from sdrformula.errors import check_memory, check_work
-from sdrformula.estimators.forward.rows import Rows
-from sdrformula.smoothing.kernel import bandwidth, gaussian
+from sdrformula.index.kernel import bandwidth, gaussian
+from sdrformula.index.rows import Rows
 
 BLOCK_VALUES = 2**19
 DESCENT_ANCHORS = 100
@@ -113,7 +113,13 @@ def neighbourhoods(rows: Rows, basis: Matrix, anchors: int, size: float) -> Neig
 def gradient_axes(near: Neighbourhoods) -> Matrix:
     """Eigenvectors (p, p) of the average outer product of the local slopes of y on z."""
     p = near.z_mean.shape[1]
-    return _principal_axes(_ridged(near.covariance, 0.01 * p / near.size), near.cross, near)
+    return _principal_axes(_ridged(near.covariance, 0.01 * p / near.size), near.cross, near)[1]
+
+
+def gradient_sizes(near: Neighbourhoods, basis: Matrix) -> Vector:
+    """The eigenvalues of that product, for the slopes within the span of `basis`."""
+    within = _ridged(basis.T @ near.covariance @ basis, 1e-3 / near.size)
+    return _principal_axes(within, basis.T @ near.cross, near)[0].clip(0)
 
 
 def mave_step(near: Neighbourhoods, basis: Matrix) -> Matrix:
@@ -134,7 +140,7 @@ def mave_step(near: Neighbourhoods, basis: Matrix) -> Matrix:
     hessian = hessian.reshape(p * d, p * d)
     damping = 1e-4 * np.trace(hessian) / (p * d) + 1e-12
     step = np.linalg.solve(hessian + damping * np.eye(p * d), gradient.ravel()).reshape(p, d)
-    ordered = _principal_axes(within, basis.T @ near.cross, near)
+    ordered = _principal_axes(within, basis.T @ near.cross, near)[1]
     return np.linalg.qr((basis + step - basis @ (basis.T @ step)) @ ordered).Q
 
 
@@ -182,6 +188,8 @@ def _ridged(covariance: Tensor, ridge: Vector) -> Tensor:
     return covariance + ridge[:, None, None] * typical
 
 
-def _principal_axes(covariance: Tensor, cross: Tensor, near: Neighbourhoods) -> Matrix:
-    slopes = np.linalg.solve(covariance, cross)
-    return eigen(np.tensordot(near.trust[:, None, None] * slopes, slopes, ((0, 2), (0, 2))))[1]
+def _principal_axes(
+    covariance: Tensor, cross: Tensor, near: Neighbourhoods
+) -> tuple[Vector, Matrix]:
+    slopes, share = np.linalg.solve(covariance, cross), near.trust / near.trust.sum()
+    return eigen(np.tensordot(share[:, None, None] * slopes, slopes, ((0, 2), (0, 2))))

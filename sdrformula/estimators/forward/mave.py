@@ -1,6 +1,7 @@
 """The local-linear estimators of Xia, Tong, Li and Zhu (2002): OPG and MAVE."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -9,11 +10,17 @@ from sdrformula.engine.fit import Aim, Fit, Method, Support
 from sdrformula.engine.solved import Solution
 from sdrformula.engine.source import Source
 from sdrformula.engine.threads import own_threads
-from sdrformula.engine.types import Matrix
+from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import check_choice
 from sdrformula.estimators.forward import local
+from sdrformula.estimators.forward.base import ForwardEstimate, balanced_parts, forward_rows
 from sdrformula.estimators.forward.features import central_features, feature_count, mean_features
-from sdrformula.estimators.forward.rows import ForwardEstimate, Rows, balanced_parts, prepare
+from sdrformula.index.columns import within_groups
+from sdrformula.index.laws.base import converge
+from sdrformula.index.laws.rivals import rival_laws
+from sdrformula.index.model import MOST_ROWS, IndexModel, sample_of
+from sdrformula.index.rows import Rows, evidence_weights
+from sdrformula.index.smooth import Form
 
 START_ROWS = 5000
 STEPS = 5
@@ -67,15 +74,18 @@ class OPG(Method):
     def fit(self, source: Source, numdir: int) -> "LocalEstimate":
         n, (columns, responses, *_), central = source.n, source.schema, self.space == "central"
         local.check_size(self.name, n, len(columns), _anchors(n), feature_count(responses, central))
-        scale, rows, whiten, _, scores, _ = prepare(source, self.name)
-        y = rows.y
-        f = central_features(responses, y, scores) if central else mean_features(responses, y)
-        rows = replace(rows, y=f)
+        data = forward_rows(source, self.name)
+        # To a bandwidth, identical rows are one with the weight of them all.
+        rows = within_groups(data.rows)
+        y, w = rows.y, evidence_weights(rows.w, np.ones(rows.n))
+        f = central_features(responses, y, w) if central else mean_features(responses, y)
+        rows = replace(rows, y=f, w=w)
         sample = rows.take(balanced_parts(y[:, 0], START_ROWS // 2)[0]).thinned(START_ROWS)
         return LocalEstimate(
-            scale=scale,
-            rank=whiten.shape[1],
-            whiten=whiten,
+            scale=data.scale,
+            rank=len(data.variances),
+            data=data,
+            numdir=min(numdir, len(data.variances)),
             method=self,
             rows=rows,
             sample=sample,
@@ -123,7 +133,7 @@ class MAVE(OPG):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class LocalEstimate(ForwardEstimate[Solution]):
+class LocalEstimate(ForwardEstimate):
     """`starts` has a rough basis for d = 1, 2, …, found on a `sample` of the `rows`."""
 
     method: OPG
@@ -148,6 +158,22 @@ class LocalEstimate(ForwardEstimate[Solution]):
             moved = np.sum((basis - last @ (last.T @ basis)) ** 2)
             settled = bool(moved < 0.01 / n)  # far below the sampling error
         return Solution(basis, iterations=steps, converged=settled)
+
+    def gradient_sizes(self) -> Vector:
+        basis, rows = self.solution(self.numdir).vectors, self.sample
+        size = self.method.widening * local.usual_size(rows)
+        return local.gradient_sizes(local.neighbourhoods(rows, basis, 1000, size), basis)
+
+    def fit_model(self, d: int) -> IndexModel:
+        """With the basis held fixed. For the central space, the spread too must have its say."""
+        basis, (response, *others) = self.solution(d).vectors, self.data.schema.responses
+        rows, law = sample_of(self.data.rows, self.data.schema, MOST_ROWS)[1], None
+        if self.method.space == "central" and not others:
+            u, form = rows.z @ basis, Form(apart=rows.group is not None)
+            rivals = rival_laws(response, rows).items()
+            states = (converge(own, u, replace(rows, y=y), form, {}) for own, y in rivals)
+            law = max(states, key=attrgetter("evidence"))
+        return IndexModel(self.data._replace(rows=rows), basis, law)
 
 
 def _anchors(n: int) -> int:

@@ -4,16 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from sdrformula.engine.risksets import martingale_residuals
 from sdrformula.engine.source import Batch, MemorySource, Response, Schema
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import DataError
+from sdrformula.estimators.forward.base import less_covariates, response_residuals
 from sdrformula.estimators.forward.features import central_features, is_classes
 from sdrformula.estimators.forward.local import descend
-from sdrformula.estimators.forward.models.transforms import standardised
-from sdrformula.estimators.forward.rows import Rows
 from sdrformula.estimators.inverse_cumulants.directional import Directional
-from sdrformula.smoothing.regression import ONE_GROUP, Noise, Regression
+from sdrformula.index.columns import within_groups
+from sdrformula.index.laws.transforms import standardised
+from sdrformula.index.regression import Noise, Regression
+from sdrformula.index.rows import Rows, evidence_weights
 
 ROWS_PER_COMPONENT = 4
 
@@ -23,48 +24,47 @@ def components(n: int, p: int) -> int:
     return min(p, max(n // ROWS_PER_COMPONENT, 1))
 
 
-def rough_bases(
-    rows: Rows, variances: Vector, scores: Matrix, response: Response
-) -> list[list[Matrix]]:
-    """Bases for d = 1, 2, … from each of several quick estimators."""
-    n, p = rows.z.shape
-    leading = replace(rows, z=rows.z[:, : components(n, p)])
-    if response.censored:
-        linear, starts = martingale_residuals(_batch(rows, response))[:, None], []
-    else:
-        linear = features = central_features([response], rows.y, scores)
-        starts = [descend(replace(leading, y=features))]
-    if not (response.censored or is_classes(response, rows.y[:, 0])):
-        linear = np.arcsinh(standardised(rows.y[:, 0])[0] / 3)[:, None]
+def rough_bases(rows: Rows, variances: Vector, response: Response) -> list[list[Matrix]]:
+    """Bases for d = 1, 2, … from each of several quick estimators; first from ridge regression."""
+    (n, p), linear = rows.z.shape, response_residuals(rows, response)
+    classes = not response.censored and is_classes(response, rows.y[:, 0])
+    if not (classes or response.censored):
+        linear = np.arcsinh(standardised(rows.y[:, 0], rows.w)[0] / 3)[:, None]
+        linear = less_covariates(linear, rows)
+    ridge = _ridge(replace(rows, z=less_covariates(rows.z, rows), y=linear), variances)
+
+    leading = within_groups(rows.with_z(rows.z[:, : components(n, p)]))
+    leading, starts = replace(leading, w=evidence_weights(rows.w, np.ones(n))), []
+    if rows.adjusted and linear.shape[1] == 1:  # the covariates' effects would hide the index's
+        leading, response, classes = replace(leading, y=linear), Response("residual"), False
+    if not response.censored:
+        features = central_features([response], leading.y, leading.w)
+        starts.append(descend(replace(leading, y=features)))
+    if not (classes or response.censored):
         starts.append(descend(replace(leading, y=linear)))
     starts.append(_directional(leading, response))
-    padded = [[np.eye(p, len(basis)) @ basis for basis in start] for start in starts]
-    return [_ridge(replace(rows, y=linear), variances), *padded]
+    return [ridge, *([np.eye(p, len(basis)) @ basis for basis in start] for start in starts)]
 
 
 def _ridge(rows: Rows, variances: Vector) -> list[Matrix]:
     """The span of the ridge regressions of the columns of y on the standardised predictors."""
     spread, w = np.sqrt(variances), rows.w
     values = np.vstack([np.ones(len(w)), (rows.z * spread).T])
-    regression = Regression(values, w[:, None, None], ONE_GROUP, np.array([1e-12]))
+    regression = Regression(values, w[:, None, None], np.array([[1e-12]]), 1, None)
     fits = [regression.solve((w * y)[:, None], Noise(w @ y**2, w.sum())) for y in rows.y.T]
-    slopes = spread[:, None] * np.hstack([fit.coefficients[0, 1:] for fit in fits])
+    slopes = spread[:, None] * np.hstack([fit.coefficients[1:] for fit in fits])
     axes = np.linalg.svd(slopes, full_matrices=False).U[:, : max(len(fits) - 1, 1)]
     return [axes[:, : d + 1] for d in range(axes.shape[1])]
 
 
-def _batch(rows: Rows, response: Response) -> Batch:
-    weights = None if np.ptp(rows.w) == 0 else rows.w / rows.w.mean()
-    event = rows.y[:, 1] > 0 if response.censored else None
-    return Batch(rows.z, rows.y[:, :1], weights, event=event)
-
-
 def _directional(rows: Rows, response: Response) -> list[Matrix]:
-    p, batch = rows.z.shape[1], _batch(rows, response)
-    schema = Schema(tuple(map(str, range(p))), (response,), weighted=batch.weights is not None)
+    p, event = rows.z.shape[1], rows.y[:, 1] > 0 if response.censored else None
+    weights = None if np.ptp(rows.w) == 0 else rows.w / rows.w.mean()
+    schema = Schema(tuple(map(str, range(p))), (response,), weighted=weights is not None)
+    source = MemorySource(Batch(rows.z, rows.y[:, :1], weights, event=event), schema)
     method = Directional().under_censoring() if response.censored else Directional()
     try:
-        estimate = method.fit(MemorySource(batch, schema), p)
+        estimate = method.fit(source, p)
     except DataError:  # too few rows, or too many ties, to slice
         return []
     axes = np.linalg.qr(estimate.basis(estimate.scale.p)).Q

@@ -14,25 +14,25 @@ two smoothing errors, and no condition on the predictors is needed.
     blocks     the functions of x that each hypothesis is tried against
     ratio      the likelihood ratio to one more direction, which adds power with few rows
     tests      `Sufficiency`, which answers for one fit and keeps what it has found
-    uncertainty  standard errors of a basis
+    auto       the tests that are read from `auto`'s own model
 """
 
 from sdrformula.engine.fit import Fit
+from sdrformula.estimators.forward.auto import AutoEstimate
+from sdrformula.inference.sufficiency.auto import AdjustedTests, ModelTests
 from sdrformula.inference.sufficiency.tests import LEVEL, TOLERABLE_ANGLE, Restricted, Sufficiency
-from sdrformula.inference.sufficiency.uncertainty import BasisErrors, basis_errors, has_errors
 
 __all__ = [
     "LEVEL",
     "TOLERABLE_ANGLE",
-    "BasisErrors",
     "Restricted",
     "Sufficiency",
-    "basis_errors",
-    "has_errors",
     "tests_of",
 ]
 
 
 def tests_of(fit: Fit) -> Sufficiency:
     """The tests that answer for this fit."""
-    return Sufficiency(fit)
+    if not isinstance(fit.estimate, AutoEstimate):
+        return Sufficiency(fit)
+    return (AdjustedTests if fit.source.head().adjusted else ModelTests)(fit)

@@ -1,46 +1,49 @@
-"""The model for a numeric response: a mean, a spread and a shape that may each vary with u."""
+"""The law of a numeric response: a mean, a spread and a shape that may each vary with u."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from sdrformula.engine.types import Matrix, Vector
-from sdrformula.estimators.forward.models.base import ODDS, Component, Curves, State
-from sdrformula.estimators.forward.models.student import Student, fit_student
-from sdrformula.estimators.forward.models.transforms import Scaled
-from sdrformula.estimators.forward.rows import Rows
-from sdrformula.smoothing.process import Curve, Smooth, Target, coarse_smooth, smooth
+from sdrformula.index.families import Multinomial
+from sdrformula.index.laws.base import ODDS, PLAIN_ODDS, Component, Curves, Scored, State
+from sdrformula.index.laws.student import Student, fit_student
+from sdrformula.index.laws.transforms import OWN, RESOLUTION, Scaled
+from sdrformula.index.rows import Rows
+from sdrformula.index.smooth import Curve, Form, Smooth, Target, coarse_smooth, smooth
 
 SHAPES = ("odd shape", "even shape")
-DETAIL = 0.5  # the data say less about those than about the mean, so they get fewer centres
 
 
 @dataclass(frozen=True)
 class LocationScale:
-    """y = m(u) + σ(u)·e, for e from a t law, so that outliers weigh little.
+    """y = m(u) + σ(u)·e, for e normal or from a t law, under which outliers weigh little.
 
     The columns of `y` are the fields of `Scaled`, on the `scale` named.
     """
 
     scale: str
 
-    def update(self, u: Matrix, rows: Rows, last: Curves) -> State:
+    def update(self, u: Matrix, rows: Rows, last: Curves, form: Form) -> State:
         (y, rounding, log_slope), w = Scaled(*rows.y.T), rows.w
         target = Target.noisy(y, w * _precision(rows, last), w.sum(), rounding)
-        mean = smooth(u, rows.groups, target, last.get("mean"))
+        mean = smooth(u, rows, target, last.get("mean"), form)
         curves = {"mean": mean.curve()._replace(leverage=mean.leverage)}
         residuals, squares = y - mean.fitted[:, 0], _squares(rows, curves["mean"])
         law, parts = _law(rows, curves["mean"], squares), {}
-        evidence = float(w @ law.log_density(residuals**2 + rounding))
+        evidence = law.likelihood(residuals**2 + rounding, w)
 
         # The steps between need not look again for what was not there.
         look = mean.settings.turn % 3 == 0 or any(name in last for name in ("spread", *SHAPES))
-        if look and (u.shape[1] or rows.group is not None):
-            coarse = coarse_smooth(u, rows.groups, law.precision(squares) * squares - 1, w)
+        # With next to no noise, the residuals' pattern is that of the smoother's own error.
+        look = look and w @ law.variance > RESOLUTION**2 * w.sum()
+        if look and (u.shape[1] or rows.beside.size):
+            coarse = coarse_smooth(u, rows, law.precision(squares) * squares - 1, form.apart)
             if "spread" in last or coarse.posterior.evidence > ODDS / 2:
-                spread = _smooth_spread(u, rows, squares, mean.leverage, last.get("spread"))
+                spread = _smooth_spread(mean, squares, last.get("spread"))
                 varying = _law(rows, curves["mean"], squares, spread.fitted[:, 0])
-                likelihood = float(w @ varying.log_density(residuals**2 + rounding))
+                likelihood = varying.likelihood(residuals**2 + rounding, w)
                 if (richer := likelihood - spread.posterior.complexity - ODDS) > evidence:
                     law, evidence = varying, richer
                     parts["spread"], curves["spread"] = Component(spread), spread.curve()
@@ -51,20 +54,37 @@ class LocationScale:
                     if (gain := shape.posterior.evidence - ODDS * max(u.shape[1], 1)) > 0:
                         parts[name], curves[name] = Component(shape), shape.curve()
                         evidence += gain
-        account = self._account(list(parts), law.df)
+        account = partial(self._account, list(parts), law.df)
         parts = {"mean": Component(mean, (law.df + 1) / (law.df + 3))} | parts
-        evidence += float(w @ log_slope) - mean.posterior.complexity
-        return State(evidence, parts, curves, account)
+        evidence += w @ log_slope - mean.posterior.complexity - PLAIN_ODDS * (self.scale != OWN)
+        return State(float(evidence), parts, curves, account)
 
     def _account(self, varying: list[str], df: float) -> str:
         errors = f", with outliers down-weighted (t errors on {df:.0f} df)" * (df < 8)
         if others := " and ".join(dict.fromkeys(name.split()[-1] for name in varying)):
-            carrier = (
-                f"The whole distribution carries the structure: the directions move its {others}"
-            )
+            carrier = f"Its {others} changes from row to row, as well as its mean"
         else:
             carrier = "The mean carries the structure: spread and shape add nothing to it"
-        return f"The response is modelled on {self.scale}{errors}. {carrier}."
+        return f"To find the directions, y is modelled on {self.scale}{errors}. {carrier}."
+
+
+@dataclass(frozen=True)
+class Hurdle:
+    """One law for whether y differs from its commonest value, and one for what it then is.
+
+    The first two columns of `y` mark the rows that do not and do differ. The rest are for `size`.
+    """
+
+    size: LocationScale
+
+    def update(self, u: Matrix, rows: Rows, last: Curves, form: Form) -> State:
+        chance = Scored(Multinomial(), "log odds")
+        whether = chance.update(u, replace(rows, y=rows.y[:, :2]), last, form)
+        others = replace(rows, y=rows.y[:, 2:], w=rows.w * rows.y[:, 1])
+        size = self.size.update(u, others, last, form)
+        parts, curves = size.parts | whether.parts, size.curves | whether.curves
+        account = f"{size.account()} One value is common, so its chance has a model of its own."
+        return State(whether.evidence + size.evidence, parts, curves, partial(str, account))
 
 
 def _precision(rows: Rows, last: Curves) -> Vector:
@@ -82,7 +102,7 @@ def _law(rows: Rows, mean: Curve, squares: Vector, log_variance: Vector | None =
     Otherwise it would pay to fit some rows exactly, and call the others outliers. That is
     unbounded on fewer than share / (1 − share) degrees of freedom; ten times share keeps clear.
     """
-    share = mean.settings.spent / rows.w.sum() + float(np.mean(mean.leverage))
+    share = (mean.settings.spent + float(np.sum(rows.w * mean.leverage))) / rows.w.sum()
     return fit_student(squares, rows.w, log_variance, min(10 * share, 8))
 
 
@@ -93,10 +113,9 @@ def _squares(rows: Rows, mean: Curve) -> Vector:
     return (y - mean.fitted[:, 0]) ** 2 / left + rounding
 
 
-def _smooth_spread(
-    u: Matrix, rows: Rows, squares: Vector, leverage: Vector, last: Curve | None
-) -> Smooth:
+def _smooth_spread(mean: Smooth, squares: Vector, last: Curve | None) -> Smooth:
     """A Fisher scoring step for log σ²(u). The first fit is to the log squares themselves."""
+    rows, leverage = mean.rows, mean.leverage
     if last is None:
         logs = np.log(squares + 0.1 * np.median(squares[rows.w > 0]))
         target = Target.of(logs - rows.w @ logs / rows.w.sum(), 0.3 * rows.w)
@@ -106,7 +125,7 @@ def _smooth_spread(
         step = (law.precision(squares) * squares - 1) / (2 * information)
         weights = information * rows.w * (1 - leverage)
         target = Target.of(last.fitted[:, 0] + np.minimum(step, 6), weights)
-    return smooth(u, rows.groups, target._replace(centred=True), last, DETAIL)
+    return smooth(mean.u, rows, target._replace(secondary=True), last, Form(0.5, mean.form.apart))
 
 
 def _waves(e: Vector, w: Vector, df: float) -> dict[str, Vector]:

@@ -11,21 +11,24 @@ import numpy as np
 
 from sdrformula.engine.spectrum import eigen, nearest_orthonormal
 from sdrformula.engine.types import Matrix, Tensor, Vector
-from sdrformula.estimators.forward.models.base import Component, Curves, Model, State
-from sdrformula.estimators.forward.rows import Rows
-from sdrformula.smoothing.process import SETTLED
-from sdrformula.smoothing.regression import kronecker_sum
+from sdrformula.index.laws.base import BEND_ODDS, Component, Curves, Law, State
+from sdrformula.index.regression import gram_matrix, kronecker_sum
+from sdrformula.index.rows import Rows
+from sdrformula.index.smooth import SETTLED, Form, outer_products
 
 HOPE = 4  # all the steps to come seldom gain this many times what the last did
 DAMPING = 20.0  # added to the information, so that no step runs far along a flat direction
+AT_MODE = 0.1  # a step of fewer standard errors than this is not worth taking
+FINAL_STEPS = 25
 
 
 class Problem(NamedTuple):
-    """A model, its rows, and the variances of the principal components that z holds."""
+    """A law, its rows, and the variances of the principal components that z holds."""
 
-    model: Model
+    law: Law
     rows: Rows
     variances: Vector
+    form: Form = Form()
 
 
 class Laplace(NamedTuple):
@@ -57,17 +60,20 @@ class Laplace(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """A model fitted on the indices z @ basis."""
+    """A law fitted on the indices z @ basis, after some `steps`; and whether those `settled`."""
 
     problem: Problem
     basis: Matrix
     state: State
     laplace: Laplace
+    steps: int = 0
+    settled: bool = False
 
     @property
     def evidence(self) -> float:
+        spared = 0 if self.problem.form.detail else BEND_ODDS * self.basis.shape[1]
         # Rounded, so that rounding error never decides between equals.
-        return round(self.state.evidence - self.laplace.occam, 3)
+        return round(self.state.evidence - self.laplace.occam + spared, 3)
 
     @property
     def curves(self) -> Curves:
@@ -77,15 +83,15 @@ class Trial(NamedTuple):
 
 def attempt(problem: Problem, basis: Matrix, last: Curves) -> Trial:
     """One round of fitting on this basis."""
-    state = problem.model.update(problem.rows.z @ basis, problem.rows, last)
+    state = problem.law.update(problem.rows.z @ basis, problem.rows, last, problem.form)
     return Trial(problem, basis, state, _laplace(problem, basis, state))
 
 
 def refine(trial: Trial, steps: int, needed: float = -np.inf, patience: int = 2) -> Trial:
     """Take up to `steps` steps. Stop when the evidence settles, or could not reach `needed`."""
-    length, idle = 1.0, 0
+    length, idle, taken = 1.0, 0, trial.steps
     for step in range(steps):
-        update = attempt(trial.problem, _move(trial, length), trial.curves)
+        update, taken = attempt(trial.problem, _move(trial, length), trial.curves), taken + 1
         # Occam's factor can rise merely because the weights have sharpened.
         gain = max(update.evidence - trial.evidence, update.state.evidence - trial.state.evidence)
         if gain > -1:  # the evidence is approximate, so a small fall is no reason to go back
@@ -95,19 +101,39 @@ def refine(trial: Trial, steps: int, needed: float = -np.inf, patience: int = 2)
         hopeless = step > 0 and trial.evidence + HOPE * abs(gain) < needed
         if idle == patience or hopeless:
             break
-    return trial
+    return trial._replace(steps=taken, settled=idle == patience)
 
 
-def one_pass(model: Model, basis: Matrix, curves: Curves, folds: Iterable[Rows]) -> Matrix:
+def settle(trial: Trial) -> Trial:
+    """Go on to the mode, with the length scales as they are."""
+    length, taken = 1.0, trial.steps
+    while (distance := _distance(trial)) > AT_MODE and taken < trial.steps + FINAL_STEPS:
+        curves = {name: curve.adjusted(proposal=None) for name, curve in trial.curves.items()}
+        update, taken = attempt(trial.problem, _move(trial, length, 0.1), curves), taken + 1
+        if update.evidence > trial.evidence - 1 and _distance(update) < distance:
+            trial = update._replace(steps=trial.steps)
+        elif (length := length / 2) < 0.2:  # what is left is the error of the approximations
+            break
+    return trial._replace(steps=taken, settled=distance < 1)
+
+
+def _distance(trial: Trial) -> float:
+    """From the mode, by Newton's reckoning: in standard errors, for a typical coordinate."""
+    score, covariance = trial.laplace.score, trial.laplace.covariance
+    return float(np.sqrt(max(score @ covariance @ score, 0) / max(len(score), 1)))
+
+
+def one_pass(trial: Trial, folds: Iterable[Rows]) -> Matrix:
     """The basis after one step on each fold of rows, against the information so far.
 
     To first order this equals a fit to all the rows, and only one fold's arrays are held at a time.
     So many rows need no prior.
     """
+    (law, _, _, form), basis, curves = trial.problem, trial.basis, trial.curves
     information = DAMPING * np.eye(basis.size)
     for rows in folds:
         u, same = rows.z @ basis, np.eye(basis.shape[1])
-        state = model.update(u, rows, {k: c.at(u, rows.groups) for k, c in curves.items()})
+        state = law.update(u, rows, {k: c.at(u, rows) for k, c in curves.items()}, form)
         outside, curves = (rows.z - u @ basis.T).T, state.curves
         information += sum(_information(part, outside, same) for part in state.parts.values())
         step = np.linalg.solve(information, (outside @ _row_scores(state)).ravel())
@@ -115,27 +141,10 @@ def one_pass(model: Model, basis: Matrix, curves: Curves, folds: Iterable[Rows])
     return basis
 
 
-def by_influence(trial: Trial) -> Matrix:
-    """The rotation that puts first the index along which the distribution changes fastest."""
-    return eigen(_row_information(trial.state).sum(axis=0))[1]
-
-
-def left_out_shifts(trial: Trial) -> Matrix:
-    """(n, d) changes in each row's indices if the basis were fitted without it, by one step."""
-    outward, turn, strength, _, _, covariance, _, _ = trial.laplace
-    z, (q, d) = trial.problem.rows.z, (outward.shape[1], len(turn))
-    if not q * d:
-        return np.zeros((len(z), d))
-    outside, u = z @ outward, z @ trial.basis
-    half = (outside @ covariance.reshape(q, d * q * d)).reshape(len(z), d, q, d)
-    variances = turn @ np.einsum("iaqb,iq->iab", half, outside) @ turn.T
-    information, scores = _row_information(trial.state), _row_scores(trial.state)
-    # The rows also share the work of holding the indices at unit variance, against the prior.
-    weighted = u * (np.einsum("iaa->i", information) + 1e-300)[:, None]
-    unmet = turn * strength @ np.linalg.inv(turn) - u.T @ scores
-    scores += weighted @ np.linalg.lstsq(u.T @ weighted, unmet)[0]
-    slack = np.maximum(1 - np.einsum("iab,iab->i", variances, information), 0.1)
-    return -np.einsum("iab,ib->ia", variances, scores) / slack[:, None]
+def by_influence(state: State) -> tuple[Vector, Matrix]:
+    """The eigenvalues and vectors of M: first, the index along which the law changes fastest."""
+    rows = next(iter(state.parts.values())).fit.rows
+    return eigen(_row_information(state).sum(axis=0) / rows.counts.sum())
 
 
 def extended(trial: Trial) -> Matrix:
@@ -144,21 +153,23 @@ def extended(trial: Trial) -> Matrix:
     That is by Stein's lemma, from their moments with each other direction: alone, times an index,
     and times another such direction. Components that barely vary are shrunk.
     """
-    (_, rows, variances), basis = trial.problem, trial.basis
+    (_, rows, variances, form), basis = trial.problem, trial.basis
     (n, p), d = rows.z.shape, basis.shape[1]
     shrink = np.sqrt(variances / (variances + p / n))[:, None]
     others = shrink * np.linalg.qr(shrink * basis, mode="complete").Q[:, d:]
     outside = rows.z @ others
     partners = np.column_stack([np.full(n, 1.5), rows.z @ basis, outside / 2])
-    kernel = np.zeros((p - d, p - d))
+    kernel, mass = np.zeros((p - d, p - d)), rows.w * rows.counts
     for part in trial.state.parts.values():
         residuals = standard_residuals(part)
         for values in (residuals, np.vecdot(residuals, residuals)[:, None]):
-            values = values - values.mean(axis=0)
+            values = values - np.average(values, 0, rows.counts)
             squares = np.vecdot(values, values)
             bounded = values / np.sqrt(9 * squares.mean() + squares + 1e-300)[:, None]
-            bounded = (bounded - bounded.mean(axis=0))[:, :, None] * np.sqrt(rows.w)[:, None, None]
-            for own in rows.groups:
+            bounded = (bounded - np.average(bounded, 0, rows.counts))[:, :, None] * np.sqrt(mass)[
+                :, None, None
+            ]
+            for own in rows.groups if form.apart else [slice(None)]:
                 moments = kronecker_sum(outside[own].T, bounded[own].mT, partners[own].T)
                 kernel += moments @ moments.T
     direction = others @ eigen(kernel)[1][:, 0]
@@ -166,9 +177,9 @@ def extended(trial: Trial) -> Matrix:
 
 
 def standard_residuals(part: Component) -> Matrix:
-    """(n, k), each row in units of its own standard error."""
+    """(n, k), each observation in units of its own standard error."""
     fit = part.fit
-    precision = np.einsum("ikk->i", fit.target.weights) / fit.posterior.dispersion
+    precision = np.einsum("ikk->i", fit.target.weights) * fit.rows.counts / fit.posterior.dispersion
     return fit.residuals / np.sqrt(precision + 1e-300)[:, None]
 
 
@@ -181,11 +192,8 @@ def _row_scores(state: State) -> Matrix:
 def _row_information(state: State) -> Tensor:
     """(n, d, d) information in each row about its indices."""
     terms = [
-        fit.gradients
-        @ fit.target.weights
-        @ fit.gradients.mT
-        * (curvature / fit.posterior.dispersion)
-        for fit, curvature in state.parts.values()
+        outer_products(fit.gradients, fit.target.weights) * (curvature / fit.posterior.dispersion)
+        for fit, curvature, _ in state.parts.values()
     ]
     return np.sum(terms, axis=0)
 
@@ -194,12 +202,17 @@ def _information(part: Component, outside: Matrix, turn: Matrix) -> Matrix:
     """What one part says of δ, when row i's indices move by `turn` @ δ′ @ `outside[:, i]`."""
     fit = part.fit
     gradients = np.einsum("iak,ab->ibk", fit.gradients, turn)
-    weighted = gradients @ fit.target.weights
-    information = kronecker_sum(outside, weighted @ gradients.mT, outside)
-    for own, root in zip(fit.groups, fit.posterior.root, strict=True):
-        # Whatever a change in the function could do as well says nothing about the basis.
-        shared = kronecker_sum(outside[:, own], weighted[own], fit.values[:, own]) @ root
-        information -= shared @ shared.T
+    weights = fit.target.weights
+    weighted = gradients * weights if weights.shape[1] == 1 else gradients @ weights
+    information = gram_matrix(outside, outer_products(gradients, weights))
+    # Whatever a change in the function could do as well says nothing about the basis.
+    shared = kronecker_sum(outside, weighted, fit.values)
+    if levels := fit.regression.levels:
+        overlap = levels.overlap((outside[:, None] * weighted[:, :, 0].T).reshape(-1, len(weights)))
+        information -= overlap @ overlap.T
+        shared -= overlap @ fit.regression.overlap.T
+    shared = shared @ fit.posterior.root
+    information -= shared @ shared.T
     return information * (part.curvature / fit.posterior.dispersion)
 
 
@@ -268,11 +281,11 @@ def _strength(information: Matrix, most: float) -> Vector:
     return strength[:, 0]
 
 
-def _move(trial: Trial, length: float) -> Matrix:
+def _move(trial: Trial, length: float, caution: float = 1.0) -> Matrix:
     outward, turn, _, score, precision, *_ = trial.laplace
     if not len(score):
         return trial.basis
-    damping = DAMPING * np.kron(outward.T @ outward, turn.T @ turn)
+    damping = caution * DAMPING * np.kron(outward.T @ outward, turn.T @ turn)
     step = np.linalg.solve(precision + damping, score).reshape(-1, len(turn))
     # The weights lag a step behind, so the full step would swing to and fro under heavy tails.
     length *= min(part.curvature for part in trial.state.parts.values())

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from sdrformula.engine.subsample import spaced
-from sdrformula.engine.types import Matrix, Tensor
-from sdrformula.smoothing.regression import ONE_GROUP, Groups
+from sdrformula.engine.types import Codes, Matrix, Tensor
 
 
 def gaussian(a: Matrix, b: Matrix) -> Matrix:
@@ -30,35 +29,11 @@ def bandwidth(share: float, d: int) -> float:
     return float(np.sqrt(np.interp(np.log(share), d * per_axis, s)))
 
 
-class Surface(NamedTuple):
-    """k weighted sums of 1, u and the kernels: a fitted function, in the form that is saved.
-
-    Attributes
-    ----------
-    metric, centres
-        As for `Basis`.
-    weights : (groups, 1 + d + m, k)
-        A single table serves every group.
-    """
-
-    metric: Matrix
-    centres: Matrix
-    weights: Tensor
-
-    def __call__(self, u: Matrix, groups: Groups) -> Matrix:
-        values = np.vstack([np.ones(len(u)), u.T, gaussian(self.centres, u @ self.metric)])
-        out = np.empty((len(u), self.weights.shape[2]))
-        groups = ONE_GROUP if len(self.weights) == 1 else groups
-        for rows, weights in zip(groups, self.weights, strict=True):
-            out[rows] = values[:, rows].T @ weights
-        return out
-
-
 class Basis(NamedTuple):
-    """The functions 1, u, and m bends: mixtures of the kernels exp(−‖u @ metric − centre‖²/2).
+    """The functions of u in a link: its d coordinates, and m bends.
 
-    With independent unit priors on their coefficients, the bends are a Gaussian process in its
-    low-rank (Nyström) form.
+    The bends are mixtures of the kernels exp(−‖u @ metric − centre‖²/2). With independent unit
+    priors on their coefficients, they are a Gaussian process in its low-rank (Nyström) form.
 
     Attributes
     ----------
@@ -67,39 +42,58 @@ class Basis(NamedTuple):
     centres : (m, d)
     mixture : (m, m)
         A row for each bend.
+    copies
+        1, or the number of groups if each has its own functions.
     """
 
     metric: Matrix
     centres: Matrix
     mixture: Matrix
+    copies: int = 1
+
+    @property
+    def slopes(self) -> int:
+        return self.copies * len(self.metric)
+
+    @property
+    def bends(self) -> int:
+        return self.copies * len(self.centres)
 
     def kernels(self, u: Matrix) -> Matrix:
         """(m, n)."""
         return gaussian(self.centres, u @ self.metric)
 
-    def values(self, u: Matrix, kernels: Matrix) -> Matrix:
-        """Every function at every row, (1 + d + m, n)."""
-        n, d = u.shape
-        values = np.empty((1 + d + len(kernels), n))
-        values[0], values[1 : 1 + d] = 1, u.T
-        np.matmul(self.mixture, kernels, out=values[1 + d :])
+    def values(self, u: Matrix, kernels: Matrix, beside: Matrix, group: Codes | None) -> Matrix:
+        """The design, a row for each function: 1, the columns `beside`, the slopes, the bends."""
+        n, fixed = len(u), 1 + beside.shape[1]
+        plane = fixed + self.slopes
+        values = np.empty((plane + self.bends, n))
+        values[0], values[1:fixed] = 1, beside.T
+        if self.copies == 1:
+            values[fixed:plane] = u.T
+            np.matmul(self.mixture, kernels, out=values[plane:])
+        else:
+            own = (np.arange(self.copies)[:, None] == group)[:, None]
+            values[fixed:plane] = (own * u.T).reshape(self.slopes, n)
+            values[plane:] = (own * (self.mixture @ kernels)).reshape(self.bends, n)
         return values
 
-    def surface(self, coefficients: Tensor) -> Surface:
-        """The functions with these `coefficients`, (groups, 1 + d + m, k)."""
-        plane, bends = np.split(coefficients, [1 + len(self.metric)], axis=1)
-        weights = np.concatenate([plane, self.mixture.T @ bends], axis=1)
-        # In the order of memory that a loaded one has, so that both round alike.
-        return Surface(*map(np.ascontiguousarray, (self.metric, self.centres, weights)))
-
-    def gradients(self, u: Matrix, kernels: Matrix, coefficients: Matrix) -> Tensor:
-        """(n, d, k) gradients of the k functions with these `coefficients`, (1 + d + m, k)."""
+    def gradients(
+        self, u: Matrix, kernels: Matrix, coefficients: Matrix, group: Codes | None
+    ) -> Tensor:
+        """(n, d, k) gradients of the k functions with these `coefficients` on the `values`."""
         (n, d), (m, k) = u.shape, (len(kernels), coefficients.shape[1])
-        heights = self.mixture.T @ coefficients[1 + d :]
-        moments = (self.centres @ self.metric.T)[:, :, None] * heights[:, None]
-        towards = (kernels.T @ moments.reshape(m, d * k)).reshape(n, d, k)
-        towards -= (u @ (self.metric @ self.metric.T))[:, :, None] * (kernels.T @ heights)[:, None]
-        return towards + coefficients[1 : 1 + d]
+        plane = len(coefficients) - self.bends
+        slopes = coefficients[plane - self.slopes : plane].reshape(self.copies, d, k)
+        gradients = np.empty((n, d, k))
+        for g, bends in enumerate(coefficients[plane:].reshape(self.copies, m, k)):
+            rows = slice(None) if self.copies == 1 else group == g
+            heights, near = self.mixture.T @ bends, kernels[:, rows].T
+            moments = (self.centres @ self.metric.T)[:, :, None] * heights[:, None]
+            towards = (near @ moments.reshape(m, d * k)).reshape(len(near), d, k)
+            away = u[rows] @ (self.metric @ self.metric.T)
+            gradients[rows] = slopes[g] + towards - away[:, :, None] * (near @ heights)[:, None]
+        return gradients
 
 
 def choose_basis(u: Matrix, metric: Matrix, most: int, tolerance: float) -> Basis:

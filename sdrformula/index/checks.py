@@ -1,0 +1,201 @@
+"""Tests that are read from the linearised model: of its coefficients, and of what it leaves out."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from sdrformula.engine.hermite import squared_norms
+from sdrformula.engine.hypothesis import Mixture, chi2_sf
+from sdrformula.engine.spectrum import eigen, pseudo_inverse_root
+from sdrformula.engine.subsample import spaced
+from sdrformula.engine.types import Matrix, Tensor, Vector
+from sdrformula.index.families import Family, Hazard
+from sdrformula.index.laws.base import Component, Scored, converge
+from sdrformula.index.laws.transforms import RESOLUTION
+from sdrformula.index.linear import Linear, Part, by_outputs
+from sdrformula.index.model import IndexModel
+from sdrformula.index.rows import Rows, normal_scores
+from sdrformula.index.smooth import Form, coarse_smooth
+
+TREND = 0.8  # the share of the level for a trend: it costs about 3 points of the t test's power
+MOST_COLUMNS = 120  # of one block
+
+Shares = Iterable[tuple[float, float]]
+"""Each test's share of the level, and its p-value."""
+
+
+class Checks:
+    """Score tests of what a linearised model with indices `u` leaves in its residuals."""
+
+    def __init__(self, linear: Linear, u: Matrix) -> None:
+        self.linear, self.u, self.rows = linear, tempered(u), linear.rows
+        self.outputs = np.eye(linear.parts[0].k)[None]
+
+    def beyond(self, columns: Matrix) -> Matrix:
+        """What the indices and covariates leave of these `columns`: whitened, and tempered."""
+        w = self.rows.w / self.rows.w.sum()
+        known = np.column_stack([np.ones(len(w)), self.linear.parts[0].fit.u, self.rows.beside])
+        weighted = known.T * w
+        columns = columns - known @ np.linalg.lstsq(weighted @ known, weighted @ columns)[0]
+        return tempered(columns @ pseudo_inverse_root(columns.T * w @ columns, 1e-9))
+
+    def narrow(self, columns: Matrix, outputs: Tensor | None = None) -> float:
+        """The F test of adding a few columns to the model."""
+        total, variance = self._score(columns, outputs)
+        statistic, rank = _quadratic(total, variance)
+        if (df := self.linear.df) == np.inf or not rank:
+            return chi2_sf(statistic, rank) if rank else 1.0
+        if rank >= df:
+            return self._mixture(total, variance)
+        # The variance was estimated under the null, so it holds the statistic too.
+        df += self.rows.cluster is not None
+        return float(scipy.special.betaincc(rank / 2, (df - rank) / 2, min(statistic / df, 1)))
+
+    def wide(self, columns: Matrix, outputs: Tensor | None = None) -> float:
+        """The test that many columns all have small effects: |score|² against a χ² mixture."""
+        return self._mixture(*self._score(columns, outputs))
+
+    def _mixture(self, total: Vector, variance: Matrix) -> float:
+        return Mixture.of(eigen(variance)[0]).sf(total @ total, "wood") if variance.any() else 1.0
+
+    def _score(self, columns: Matrix, outputs: Tensor | None) -> tuple[Vector, Matrix]:
+        part, precision = self.linear.parts[0], self.linear.precisions[0]
+        design = by_outputs(columns, self.outputs if outputs is None else outputs)
+        total, (variance, _) = self.linear.score(design)
+        # Columns that the model spans leave only rounding error.
+        size = precision * np.einsum("ikp,ikk,ikp->", design, part.weights, design)
+        values, axes = eigen(variance)
+        axes = axes[:, values > 1e-9 * size]
+        # A smoother's own error must not pass for structure in data with next to no noise.
+        noise = part.rows.w.sum() / (precision * np.einsum("ikk->", part.weights))
+        blur = 1 + RESOLUTION**2 / noise if part.fit.target.noise and part.fit.basis.bends else 1
+        return total @ axes, blur * np.diag(values[: axes.shape[1]]) if axes.size else np.zeros(
+            (0, 0)
+        )
+
+    def products(self, a: Matrix, b: Matrix | None = None) -> Matrix:
+        """Each column of `a` times each of `b`, or of `a`; if too many, along some of the rows."""
+        most, other = max(MOST_COLUMNS // len(self.outputs[0]), 20), a if b is None else b
+        if b is None and a.shape[1] * (a.shape[1] + 1) <= 2 * most:
+            i, j = np.triu_indices(a.shape[1])
+            return a[:, i] * a[:, j] * np.where(i == j, 1, np.sqrt(2))
+        if a.shape[1] * other.shape[1] <= most:
+            return by_outputs(a, other[:, :, None])[:, 0]
+        landmarks = spaced(len(a), most)
+        return (a @ a[landmarks].T) * (other @ other[landmarks].T)
+
+    def spread(self) -> "Checks | None":
+        """The like for the size of the residuals; None if their mean fixes that."""
+        part, rows = self.linear.parts[0], self.rows
+        if not part.fit.target.noise:
+            return None
+        sizes = np.abs(self.linear.residuals[0][:, 0]) / (part.weights[:, 0, 0] + 1e-300)
+        sizes /= np.sqrt(1 - self.linear.leverage)
+        if np.average(sizes, weights=part.rows.w) < RESOLUTION:
+            return None
+        scores = normal_scores(sizes, part.rows.w + 1e-300)
+        beside = replace(part.rows, absorbed=None, chance=None)
+        fit = coarse_smooth(part.fit.u, beside, scores, part.fit.form.apart)
+        return Checks(Linear([Part(Component(fit), rows.z[:, :0])]), part.fit.u)
+
+
+def tempered(w: Matrix) -> Matrix:
+    """Rows pulled in to a bounded length, so that no few of them decide a moment."""
+    return w / np.sqrt(1 + squared_norms(w) / max(w.shape[1], 1))[:, None]
+
+
+def simes(tests: Shares) -> float:
+    """One p-value from several, by the weighted form of Simes's rule."""
+    pvalues, shares = np.array(sorted((pvalue, share) for share, pvalue in tests)).T
+    return min(float((pvalues / shares.cumsum()).min()), 1.0)
+
+
+def _quadratic(total: Vector, variance: Matrix) -> tuple[float, int]:
+    """total′ variance⁻ total, and the rank."""
+    if not len(total):
+        return 0.0, 0
+    scale = 1 / np.sqrt(variance.diagonal() + 1e-300)
+    values, axes = eigen(variance * scale * scale[:, None])
+    kept = values > 1e-10
+    return float(np.sum((total * scale @ axes[:, kept]) ** 2 / values[kept])), int(kept.sum())
+
+
+def dimension_pvalue(model: IndexModel) -> float:
+    """Of the hypothesis that y needs no direction but the model's, given its covariates."""
+    checks, outside = Checks(model.linear, model.u), model.rows.z @ model.complement
+    w, spread = checks.beyond(outside), checks.spread()
+    if model.basis.size:
+        trend = 0.4, checks.wide(checks.products(w, np.column_stack([np.ones(len(w)), checks.u])))
+    else:
+        trend = TREND, checks.narrow(outside)
+    others = [checks.wide(squares := checks.products(w))]
+    others += [spread.wide(w), spread.wide(squares)] if spread else []
+    return simes([trend, *(((1 - trend[0]) / len(others), pvalue) for pvalue in others)])
+
+
+def term_tests(model: IndexModel, contrasts: list[Matrix]) -> list[tuple[float, float]]:
+    """For each z-scale contrast C, the p-value for C′B = 0, and Wald's statistic for each df.
+
+    Most of the level goes to Wald's test, which has the covariance of the intervals. The rest is
+    for a square, a product or a change in spread that the model has no direction for.
+    """
+    linear, d = model.linear, model.basis.shape[1]
+    checks, found = Checks(linear, model.u), []
+    spread, others = checks.spread(), tempered(model.rows.z[:, : MOST_COLUMNS // 6])
+    for contrast in contrasts:
+        contrast = np.linalg.qr(contrast).Q
+        within = np.kron(contrast.T @ model.basis, np.eye(d))
+        mapping = within @ linear.stretch
+        mapping[:, linear.starts[-1] :] += np.kron(contrast.T @ model.complement, np.eye(d))
+        value = (contrast.T @ model.basis).ravel() + mapping @ linear.steps
+        statistic, rank = _quadratic(value, linear.covariance.mapped(mapping).total)
+        trend = _wald(statistic, rank, linear)
+        if np.isnan(linear.covariance.errors(mapping)).any() or np.isnan(trend):
+            found.append((np.nan, statistic / max(rank, 1)))
+            continue
+        v = checks.beyond(model.rows.z @ contrast)
+        rest = [checks.wide(checks.products(v, np.hstack([v, checks.u])))]
+        rest.append(checks.wide(checks.products(v, others)))
+        rest += [spread.wide(v)] if spread else []
+        pvalue = simes([(TREND, trend), *(((1 - TREND) / len(rest), p) for p in rest)])
+        found.append((pvalue, statistic / max(rank, 1)))
+    return found
+
+
+def _wald(statistic: float, rank: int, linear: Linear) -> float:
+    if (df := linear.df) == np.inf or not rank:
+        return chi2_sf(statistic, rank) if rank else 1.0
+    if linear.rows.cluster is not None:  # Hotelling's law, as the whole matrix is estimated
+        statistic, df = statistic * (df - rank + 1) / df, df - rank + 1
+    return float(scipy.special.fdtrc(rank, df, statistic / rank)) if df >= 1 else np.nan
+
+
+def link_pvalue(family: Family, rows: Rows) -> float:
+    """Of the hypothesis that the GLM in every column is enough; NaN if it leaves too few rows.
+
+    It is tried against bends along its own index (Pregibon 1980), against squares and products of
+    the columns, and against effects that differ between groups or change with time.
+    """
+    z, c = rows.z, rows.beside.shape[1]
+    if isinstance(family, Hazard):
+        family = Hazard(3)
+    every = replace(rows, beside=np.hstack([rows.beside, z]))
+    glm = converge(Scored(family), z[:, :0], every, Form(0), {}).parts["mean"]
+    linear = Linear([Part(glm, z[:, :0])])
+    if min(linear.df, rows.w.sum() - every.beside.shape[1]) < 5:
+        return np.nan
+    slopes = np.linalg.svd(glm.fit.posterior.coefficients[1 + c :], full_matrices=False).U
+    u = z @ slopes[:, : min(family.outputs(rows), 2)]
+    checks = Checks(linear, u)
+    outputs = checks.outputs[:, : family.outputs(rows)]
+    within = u.clip(-4, 4)
+    bends = np.hstack([checks.products(within), within**3, np.sin(2 * within)])
+    squares = checks.products(tempered(z))
+    tests = [checks.narrow(bends, outputs), checks.wide(squares, outputs)]
+    if isinstance(family, Hazard):
+        tests.append(checks.narrow(u, checks.outputs[:, 1:]))
+    if rows.group is not None:
+        tests.append(checks.wide(checks.products(np.eye(rows.group_count)[rows.group], checks.u)))
+    return simes((1 / len(tests), pvalue) for pvalue in tests)

@@ -1,0 +1,148 @@
+"""From a fitted mean to the `Link` that predicts it, and to the `Scatter` of y about it."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy
+
+from sdrformula.engine.source import Response
+from sdrformula.engine.types import Matrix, Vector
+from sdrformula.index.families import Amount, Baseline, Chances, Hazard, Multinomial, Quasi
+from sdrformula.index.laws.base import Scored, converge
+from sdrformula.index.mean import Mean
+from sdrformula.index.predictor import QUANTILES, Link, Scatter
+from sdrformula.index.rows import Rows, quantile, tally
+from sdrformula.index.smooth import Form, Smooth
+
+MARGIN = 0.25  # of a fitted range: a bend is followed this much further on each side
+HEAPED = 0.05  # an extreme value that this share of the rows have is a floor or a ceiling
+WINDOW = 100  # rows, at least, for the tail quantiles of a residual: five lie beyond the 95%
+MOST_WINDOWS = 12
+
+
+def link_of(mean: Mean, response: Response, rows: Rows, named: bool = False) -> Link:
+    """`rows` have the response as it came. A family that was `named` is left as the GLM has it."""
+    fit, (origin, unit) = mean.fit, mean.family.units()
+    coefficients = fit.posterior.coefficients
+    plane, reach = _plane(fit)
+    outcome = _outcome(mean, response, rows, named)
+    link = Link(
+        fit.basis,
+        coefficients,
+        plane,
+        _widened(fit.u),
+        reach,
+        fit.level_effects,
+        origin,
+        unit,
+        outcome,
+    )
+    if not isinstance(outcome, Amount) or named:
+        return link
+    shift = _calibration(outcome, link.eta(rows.with_z(fit.u)), rows, unit)
+    return link._replace(origin=origin + shift, outcome=outcome._replace(top=outcome.top + shift))
+
+
+def on_basis_of(link: Link, other: Smooth) -> Link:
+    """A straight link, with a coefficient of 0 for each bend of another fit."""
+    padding = (0, other.basis.bends - link.basis.bends), (0, 0)
+    coefficients, plane = (np.pad(own, padding) for own in (link.coefficients, link.plane))
+    return link._replace(basis=other.basis, coefficients=coefficients, plane=plane)
+
+
+def _plane(fit: Smooth) -> tuple[Matrix, Matrix]:
+    """The coefficients of the plane nearest to the fit, and how far the fit may depart from it."""
+    plane, bends = fit.posterior.coefficients.copy(), fit.basis.bends
+    if not bends:
+        return plane, np.zeros((2, plane.shape[1]))
+    flat = np.r_[0, len(plane) - bends - fit.basis.slopes : len(plane) - bends]
+    departure, root = fit.values[-bends:].T @ plane[-bends:], np.sqrt(fit.rows.w)[:, None]
+    slopes = np.linalg.lstsq(root * fit.values[flat].T, root * departure)[0]
+    plane[flat] += slopes
+    plane[-bends:] = 0
+    counted = fit.rows.w > 1e-3 * np.median(fit.rows.w)
+    return plane, _widened((departure - fit.values[flat].T @ slopes)[counted])
+
+
+def _widened(values: Matrix) -> Matrix:
+    low, high = values.min(axis=0), values.max(axis=0)
+    return np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
+
+
+def _outcome(
+    mean: Mean, response: Response, rows: Rows, named: bool
+) -> Amount | Chances | Baseline:
+    family, fit = mean.family, mean.fit
+    if isinstance(family, Hazard):
+        return family.at(fit.rows, fit.fitted, grouped=True).baseline()
+    values, _, sizes = tally(rows.y[:, 0], rows.counts)
+    coding = values[:, None]
+    if response.levels:
+        coding = np.asarray(coding == np.arange(len(response.levels)), dtype=float)
+    if isinstance(family, Multinomial):
+        return Chances(coding)
+    link = family.link if isinstance(family, Quasi) else "log"
+    if named:
+        top = _top(mean, rows) if link == "log" and fit.basis.bends else np.inf
+        return Amount(link, np.array([-np.inf, np.inf]), top)
+    # An amount is never negative, and a share never over 1.
+    limits = np.array([0 if values[0] >= 0 else -np.inf, np.inf])
+    limits[1] = 1 if values[0] >= 0 and 0.5 < values[-1] <= 1 else np.inf
+    for end in (0, -1) if link == "identity" else ():
+        if sizes[end] >= max(HEAPED * sizes.sum(), 5):
+            limits[end] = values[end]
+    return Amount(link, limits, _top(mean, rows) if link == "log" else np.inf)
+
+
+def _top(mean: Mean, rows: Rows) -> float:
+    """The largest fitted log mean. An exposure is no extrapolation, so an offset has none."""
+    if rows.offset.any():
+        return np.inf
+    counted = rows.w > 1e-3 * np.median(rows.w)
+    return float(mean.family.units()[0] + mean.fit.fitted[counted].max())
+
+
+def _calibration(outcome: Amount, eta: Matrix, rows: Rows, unit: float) -> float:
+    """The shift in η that makes the predictions add up to y, as weights and limits undo that."""
+    share, shift = rows.w / rows.w.sum(), 0.0
+    for _ in range(10):
+        own = outcome._replace(top=outcome.top + shift)
+        gap, slope = (
+            share @ (rows.y - own(eta + shift))[:, 0],
+            share @ own.slopes(eta + shift)[:, 0, 0],
+        )
+        if slope <= 0 or abs(step := gap / slope) < 1e-9 * unit:
+            break
+        shift += min(max(step, -unit), unit)
+    return float(shift)
+
+
+def scatter_of(mean: Mean, link: Link, rows: Rows, spent: float) -> Scatter:
+    """From residuals that are enlarged to the size of a new row's. The basis took `spent` rows."""
+    fit, w = mean.fit, rows.w
+    fitted = link.outcome(link.eta(rows.with_z(fit.u)))[:, 0]
+    left = (1 - fit.leverage) * max(1 - spent / w.sum(), 0.1)
+    residuals = (rows.y[:, 0] - fitted) / np.maximum(left, 0.1)
+    sizes = np.abs(residuals) + 1e-12 * link.unit
+    family, columns = Quasi.of("log", 1, sizes + w @ sizes / w.sum() / 20, w)
+    own = replace(rows.without_offset(), y=columns, absorbed=None)
+    spread = Mean.of(converge(Scored(family), fit.u, own, Form(0.5), {}))
+    curve = link_of(spread, Response("spread"), replace(own, y=sizes[:, None]), named=True)
+    residuals /= curve.outcome(curve.eta(own.with_z(fit.u)))[:, 0]
+
+    # The skew changes with the mean, as near a floor. So quantiles are from windows on the mean.
+    count = int(min(max(2 * w.sum() // WINDOW - 1, 1), MOST_WINDOWS))
+    _, place, mass = tally(fitted, w)
+    rank = (mass.cumsum() - mass / 2)[place] * (count + 1) / w.sum()
+    windows = [own for j in range(count) if (own := (rank >= j) & (rank <= j + 2)).any()]
+    means = np.array([np.average(fitted[own], weights=w[own]) for own in windows])
+    return Scatter(curve, means, np.array([_quantiles(residuals[own], w[own]) for own in windows]))
+
+
+def _quantiles(values: Vector, w: Vector) -> Vector:
+    """Those that a new value falls below with the chances asked; past the last, as t's would."""
+    n, chances = w.sum(), scipy.special.ndtr(QUANTILES)
+    within = chances.clip(1 / (n + 1), n / (n + 1))
+    found, middle = quantile(values, w, (within * (n + 1) - 0.5) / n), quantile(values, w, 0.5)
+    t = scipy.special.stdtrit(5, [chances, within])
+    return middle + (found - middle) * np.divide(*t, np.ones(len(found)), where=t[1] != 0)

@@ -1,0 +1,124 @@
+"""The mean of y on given indices. It is what `predict` gives, whatever found the indices.
+
+A law on a log scale, or with t errors, finds directions well but does not estimate E(y). So a
+numeric response gets a quasi-likelihood here, whose estimating equation is unbiased for the mean.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sdrformula.engine.source import Response
+from sdrformula.engine.types import Matrix, Vector
+from sdrformula.errors import check_memory, check_work
+from sdrformula.index.families import Family, Multinomial, Quasi
+from sdrformula.index.laws.base import BEND_ODDS, ODDS, PLAIN_ODDS, Scored, State, converge
+from sdrformula.index.laws.rivals import discrete_laws, indicators
+from sdrformula.index.rows import Rows, tally
+from sdrformula.index.smooth import Form, Smooth, coarse_smooth
+
+MOST_APART = 100  # groups that may each have their own function
+LEAST_SPREAD = 0.5  # of the mean spread: no row then weighs over four times a typical one
+MERGE = "Merge rare classes."
+
+
+class Mean(NamedTuple):
+    """A family's fit. `bending` is its twin that may bend, if it is known; or itself."""
+
+    family: Family
+    fit: Smooth
+    evidence: float
+    bending: Smooth | None = None
+
+    @classmethod
+    def of(cls, state: State) -> "Mean":
+        ((fit, _, family),) = state.parts.values()
+        assert family is not None
+        bent = bool(fit.form.detail and fit.u.shape[1])
+        return cls(family, fit, round(state.evidence - BEND_ODDS * bent, 3), fit if bent else None)
+
+    def may_bend(self) -> Smooth:
+        """Intervals need this. After choosing a straight link, they would miss a mild bend."""
+        family, fit = self.family, self.fit
+        return self.bending or _fit(family, fit.u, fit.rows, fit.form._replace(detail=1), 0).fit
+
+
+def fit_mean(response: Response, rows: Rows, u: Matrix, spent: float = 0) -> Mean:
+    """The likeliest link of one response. `spent` shrinks it: see `Regression.solve`."""
+    if response.kind == "classes":
+        k = len(np.unique(rows.y))
+        check_work(f"Predicting {k} classes", 200 * rows.n * (k * (u.shape[1] + 2)) ** 2, MERGE)
+        check_memory(f"Predicting {k} classes", 4 * rows.n * k**2, MERGE)
+    if not response.censored and len(tally(rows.y[:, 0], rows.counts)[0]) == 1:  # as in a fold
+        family, columns = Quasi.of("identity", 0, rows.y[:, 0], rows.w)
+        return _fit(family, u, replace(rows, y=columns), Form(0), 0)
+    laws = discrete_laws(response, rows)
+    if response.levels and not laws:
+        laws = {Scored(Multinomial()): indicators(rows.y[:, 0])}
+    if not laws:
+        return _fit_amount(rows, u, spent)
+    rivals = [(law.family, y) for law, y in laws.items() if isinstance(law, Scored)]
+    rivals = rivals if u.shape[1] else rivals[:1]
+    return _best(*(_link(family, u, replace(rows, y=y), spent) for family, y in rivals))
+
+
+def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
+    """Least squares, weighted by the local spread; on a log link if that fits better."""
+    y, precision = rows.y[:, 0], np.ones(rows.n)
+
+    def rival(link: str, odds: float) -> Mean:
+        family, columns = Quasi.of(link, 0, y, rows.w, precision)  # type: ignore[arg-type]
+        found = _link(family, u, replace(rows, y=columns), spent)
+        units = rows.w.sum() * np.log(family.spread)  # so that each is a likelihood of y itself
+        return found._replace(evidence=found.evidence - units - odds)
+
+    best = rival("identity", 0)
+    if not (u.shape[1] or rows.beside.size):
+        return best
+    if (spread := _relative_spread(best)) is not None:
+        precision = spread**-2
+        best = rival("identity", 0)
+    # With one index and nothing beside it, a log link is one more bend.
+    plain = u.shape[1] == 1 and not rows.adjusted and not best.fit.form.detail
+    if y.min() >= 0 and not rows.offset.any() and not plain:
+        best = _best(best, rival("log", PLAIN_ODDS))
+    if spread is None:
+        return best
+    # Fits on other indices have other weights, so they are compared without any.
+    family, fit = best.family, best.fit
+    even = replace(fit.rows, y=np.column_stack([fit.rows.y[:, 0], np.ones(rows.n)]))
+    weighted, unweighted = (family.scoring(own, fit.fitted).likelihood for own in (fit.rows, even))
+    return best._replace(evidence=best.evidence - weighted + unweighted)
+
+
+def _relative_spread(mean: Mean) -> Vector | None:
+    """The local size of the residuals over their mean size, if it varies.
+
+    Without it a curve would chase the noise where that is large.
+    """
+    fit, w = mean.fit, mean.fit.rows.w
+    sizes = np.abs(fit.residuals[:, 0]) / (w + 1e-300)
+    coarse = coarse_smooth(fit.u, fit.rows, sizes / (w @ sizes / w.sum() + 1e-300) - 1)
+    if coarse.posterior.evidence < ODDS:
+        return None
+    return np.maximum(coarse.fitted[:, 0] + 1, LEAST_SPREAD)
+
+
+def _link(family: Family, u: Matrix, rows: Rows, spent: float) -> Mean:
+    """Straight or bent, and shared by the groups or not."""
+    if not u.shape[1]:
+        return _fit(family, u, rows, Form(0), 0)
+    found = []
+    for apart in (False, True)[: 1 + (1 < rows.group_count <= MOST_APART)]:
+        straight, bent = (_fit(family, u, rows, Form(detail, apart), spent) for detail in (0, 1))
+        found += [straight._replace(bending=bent.fit), bent]
+    return _best(*found)
+
+
+def _fit(family: Family, u: Matrix, rows: Rows, form: Form, spent: float) -> Mean:
+    return Mean.of(converge(Scored(family), u, rows, form, {}, spent))
+
+
+def _best(*rivals: Mean) -> Mean:
+    return max(rivals, key=lambda mean: mean.evidence)

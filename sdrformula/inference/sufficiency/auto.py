@@ -1,0 +1,50 @@
+"""The tests of an `auto` fit that are read from its own model, and so agree with its intervals."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sdrformula.engine.threads import own_threads
+from sdrformula.engine.types import Matrix
+from sdrformula.estimators.forward.auto import AutoEstimate
+from sdrformula.index.checks import dimension_pvalue, term_tests
+from sdrformula.inference.sufficiency.tests import Restricted, Sufficiency
+
+
+class ModelTests(Sufficiency):
+    """Those of the predictors. The dimension has the independent check that every method gets."""
+
+    @property
+    def estimate(self) -> AutoEstimate:
+        assert isinstance(self.fit.estimate, AutoEstimate)
+        return self.fit.estimate
+
+    @own_threads()
+    def test_predictors(
+        self, contrasts: Sequence[Matrix], d: int, start: Matrix | None = None
+    ) -> list[Restricted]:
+        model = self.estimate.model(self.estimate.kept)
+        if model.obstacle:
+            return [Restricted(np.nan, 0.0, None) for _ in contrasts]
+        whiten = model.data.whiten[model.data.scale.kept]
+        found = term_tests(model, [whiten.T @ contrast for contrast in contrasts])
+        return [Restricted(pvalue, statistic, None) for pvalue, statistic in found]
+
+
+class AdjustedTests(ModelTests):
+    """With covariates or an offset, every test is given those, and so needs the model's family."""
+
+    def obstacle(self, d: int) -> str:
+        return "" if d > self.estimate.rank else self.estimate.model(d).obstacle
+
+    def _test_dimension(self, d: int) -> float:
+        return 1.0 if d >= self.estimate.rank else dimension_pvalue(self.estimate.model(d))
+
+    def basis(self, d: int) -> Matrix:
+        return np.linalg.qr(self.parts.to_z(self.estimate.basis(d))).Q
+
+    def angle(self, d: int) -> float:
+        return np.nan  # there are no other directions to hold these against
+
+    def misdirected(self, d: int, shown: int | None = None) -> bool:
+        return False
