@@ -74,6 +74,11 @@ class IndexModel:
         )
 
     @property
+    def index(self) -> Matrix:
+        """The scores along which the fit varies."""
+        return self.u
+
+    @property
     def richness(self) -> float:
         """The `richness` of `choose_knots` that would give as many knots as it has, or more."""
         pairs = zip(self.sample.sizes, self.knots, strict=True)

@@ -130,6 +130,10 @@ class Plane(IndexModel):
         """(p, 1), of length 1."""
         return np.linalg.qr(self.step[:, None]).Q
 
+    @property
+    def index(self) -> Matrix:
+        return self.sample.z @ self.direction
+
     def ratio(self, wider: "Plane") -> float | None:
         """The likelihood ratio to a fit on more columns; None for least squares.
 

@@ -25,6 +25,7 @@ from sdrformula.inference.sufficiency.trend import FTest, Sandwich, Trend
 TREND = 0.8  # of the level. At 4% in place of 5%, a t test loses at most 4 points of power
 BENT, HIDDEN = 0.01, 0.05  # the levels at which a straight link is given up; see `Null.without`
 BEND_KNOTS = 4
+WIDE = 50  # predictors; a fit then takes up next to none of their products
 MANY_ROWS = 1000  # from here on, a model is as good as linear near its optimum
 NEAR = 0.1  # a squared sine, within which that holds
 
@@ -114,6 +115,12 @@ class Null:
             return None
         return IndexModel(sample.location(), model.basis, model.knots)
 
+    @cached_property
+    def _shared(self) -> tuple[Scores, Matrix]:
+        """What every test in these models needs: the scores, and z with no far rows."""
+        assert self.curved
+        return Scores(self.curved), tempered(self.curved.sample.z)
+
     def blocks(self, order: int, first: bool, outside: Matrix | None) -> Iterator[Block]:
         """The test of the directions `outside`, or else of those that were set apart."""
         curved, plane = self.curved, self.plane
@@ -138,7 +145,7 @@ class Null:
                 yield share, in_index(model).test()
         if curved is None:
             return
-        scores, (location, others) = Scores(curved), families(curved)
+        (scores, partners), (location, others) = self._shared, families(curved)
         share, v = rest / (2 + bool(others)), whitened(curved, tested(curved))
         alone = products(curved, (_powers(v, order), 1))
         if model := plane or self._location:
@@ -149,8 +156,13 @@ class Null:
             yield share, SignFlips.of(scores, location, alone, first)
         if others:
             yield share, SignFlips.of(scores, others, alone, first)
-        partners = np.hstack([v, tempered(curved.sample.z)])
-        yield share, SignFlips.of(scores, location, products(curved, (v, 1), (partners, 1)), first)
+        if outside is None:
+            partners = np.hstack([v, partners])
+        crossed = products(curved, (v, 1), (partners, 1))
+        if partners.shape[1] > WIDE:
+            yield share, SignFlips.roughly(scores, location, crossed)
+        else:
+            yield share, SignFlips.of(scores, location, crossed, first)
 
 
 def any_trend(plane: Plane, alike: bool) -> Statistic:
@@ -182,7 +194,7 @@ def _bends(plane: Plane) -> float:
     sample = plane.sample
     if not sample.z.size:
         return 1.0
-    u = sample.z @ plane.direction
+    u = plane.index
     bends = Spline(u, spread_knots(u, BEND_KNOTS), sample.root).columns
     rivals = [bends, *[sample.root * u * sample.membership] * (len(sample.groups) > 1)]
     return min(Trend.added(plane, [own]).test().pvalue() for own in rivals)

@@ -15,7 +15,7 @@ from sdrformula.engine.cells import times
 from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.hypothesis import chi2_sf
 from sdrformula.engine.types import Matrix, Vector
-from sdrformula.inference.sufficiency.model import IndexModel
+from sdrformula.inference.sufficiency.model import IndexModel, row_products
 
 # What a spline cannot resolve, as a share of a feature's spread. Without this floor, data with no
 # noise would reject a true model for the spline's own error.
@@ -100,6 +100,19 @@ class SignFlips(NamedTuple):
         joined = (s[0] if len(s) == 1 else np.hstack(s) for s in terms)
         traces = np.array([_traces(s, scores.model.sample.repeats) for s in joined]).T
         return cls(total, traces, traces[0], allowance)
+
+    @classmethod
+    def roughly(cls, scores: Scores, features: range, t: Matrix) -> "SignFlips":
+        """As if nothing had been fitted. That overstates the variance, but little if T is wide.
+
+        Three digits of the law are enough, so its sums are in single precision.
+        """
+        sample, traces = scores.model.sample, []
+        for errors in scores.errors:
+            terms = sample.by_cluster(row_products(errors[features].T, t))
+            traces.append(_traces(terms.astype(np.float32), sample.repeats))
+        found = np.array(traces, dtype=float).T
+        return cls((scores.residuals[features] @ t).ravel(), found, found[0])
 
     def merge(self, other: "SignFlips") -> "SignFlips":
         assert self.traces is not None

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy
@@ -159,7 +160,9 @@ def _variance(
     if alike:
         return dispersion, rank, df
     squares /= counts * (1 - np.minimum(leverage, MOST_LEVERAGE))
-    expected, seen = max(dispersion, _by_spread(model, squares, shares, df)), shares @ squares
+    expected, seen = dispersion, shares @ squares
+    if np.ptp(spread := _spread(model)):
+        expected = max(expected, shares @ spread * (counts @ (squares / spread)) / sample.nobs)
     concentration = shares**2 @ (1 / counts)
     beside_mean = 1 / max(concentration - 1 / sample.nobs, 1e-12)  # the df of seen / expected
     if seen < 1.01 * expected or chi2_sf(beside_mean * seen / expected, beside_mean) > SURPRISE:
@@ -169,17 +172,20 @@ def _variance(
     return seen, np.clip(1 / max(unevenness, 1e-12), 1, rank), min(1 / concentration, df)
 
 
-def _by_spread(model: IndexModel, squares: Vector, shares: Vector, df: float) -> float:
-    """The variance if its logarithm follows the index or the weights; 0 if it is not seen to."""
-    sample = model.sample
-    u = sample.z @ model.direction if isinstance(model, Plane) and sample.z.size else model.u
-    u, root = tempered(u), np.sqrt(sample.counts)[:, None]
+def _spread(model: IndexModel) -> Vector:
+    """Each row's variance over the usual, if its log is seen to follow the index or the weights."""
+    if model in _SPREADS:
+        return _SPREADS[model]
+    sample, root = model.sample, np.sqrt(model.sample.counts)[:, None]
+    squares, u = model.errors[0] ** 2 / sample.counts, tempered(model.index)
     design = root * np.hstack([np.ones_like(root), u, u**2, np.log(sample.root / root)])
     logs = root[:, 0] * np.log(squares + sample.counts @ squares / sample.nobs / 10 + 1e-300)
     logs -= root[:, 0] * (logs @ root) / sample.nobs
     coefficients, _, rank, _ = np.linalg.lstsq(design, logs, rcond=1e-8)
     fitted = design @ coefficients
-    if rank < 2 or chi2_sf(df * (fitted @ fitted) / (logs @ logs + 1e-300), rank - 1) > SURPRISE:
-        return 0.0
-    spread = np.exp(fitted / root[:, 0])
-    return float(shares @ spread * (sample.counts @ (squares / spread)) / sample.nobs)
+    statistic = model.residual_df * (fitted @ fitted) / (logs @ logs + 1e-300)
+    seen = rank > 1 and chi2_sf(statistic, rank - 1) < SURPRISE
+    return _SPREADS.setdefault(model, np.exp(seen * fitted / root[:, 0]))
+
+
+_SPREADS: WeakKeyDictionary[IndexModel, Vector] = WeakKeyDictionary()
