@@ -14,14 +14,14 @@ from scipy.linalg import null_space
 from sdrformula.data import Dataset
 from sdrformula.engine.fit import Fit
 from sdrformula.engine.hypothesis import ClassicalTest
+from sdrformula.engine.progress import progress
 from sdrformula.engine.spectrum import normalize
 from sdrformula.engine.threads import threads_for
 from sdrformula.engine.types import Matrix
 from sdrformula.errors import SDRError, UnsupportedError, check_count, warn
-from sdrformula.inference.dimension import Test
+from sdrformula.inference.dimension import Test, for_groups
 from sdrformula.inference.sufficiency import Restricted, Sufficiency
 
-MOST_UNASKED = 4  # directions to allow for, however few the fit shows
 DETERMINED = "No test: it is a function of the other terms."
 
 Terms = str | Sequence[str]
@@ -72,6 +72,7 @@ class CoordinateTest(NamedTuple):
     restricted: Restricted
 
 
+@progress("Testing predictors")
 def coordinate_tests(
     tests: Sufficiency, contrasts: Sequence[Matrix], d: int | None, start: Matrix | None = None
 ) -> list[CoordinateTest]:
@@ -88,8 +89,8 @@ def coordinate_tests(
         found = [Restricted(t.values()["pvalue_normal"], t.statistic, None) for t in classical]
     elif reason := tests.obstacle_to_predictors():
         if not classical:
-            raise UnsupportedError(f"The predictors cannot be tested: {reason}.")
-        warn(f"There is no pvalue, only the classical test: {reason}.")
+            raise UnsupportedError(f"The predictors cannot be tested: {reason}.{for_groups(tests)}")
+        warn(f"There is no pvalue, only the classical test: {reason}.{for_groups(tests)}")
         found = [Restricted(nan, test.statistic, None) for test in classical]
     else:
         return _with_pvalues(tests, contrasts, classical, d, start)
@@ -108,8 +109,7 @@ def _with_pvalues(
     asked = [k for k, c in enumerate(contrasts) if not tests.dependence.determined(c)]
     found = {}
     if asked:
-        given = _given_dimension(tests, d) if start is None else start.shape[1]
-        answers = tests.test_predictors([contrasts[k] for k in asked], given, start)
+        answers = tests.test_predictors([contrasts[k] for k in asked], d, start)
         found = dict(zip(asked, answers, strict=True))
     return [
         CoordinateTest(Test.of(test, found[k].pvalue), found[k])
@@ -119,18 +119,6 @@ def _with_pvalues(
         )
         for k, test in zip_longest(range(len(contrasts)), classical)
     ]
-
-
-def _given_dimension(tests: Sufficiency, d: int | None) -> int:
-    """As many directions as y is seen to need, up to `d`.
-
-    A spare direction would follow the noise, that of the tested predictor too.
-    """
-    given = tests.needed(d or max(tests.fit.numdir, MOST_UNASKED))
-    if reason := given > 1 and tests.obstacle(given):
-        warn(f"y needs {given} directions or more, but the test allows for {given - 1}: {reason}.")
-        return given - 1
-    return given
 
 
 def _classical(fit: Fit, contrasts: Sequence[Matrix], d: int | None) -> list[ClassicalTest]:

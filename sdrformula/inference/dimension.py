@@ -9,12 +9,16 @@ from typing import ClassVar
 import numpy as np
 import pandas as pd
 
+from sdrformula.data import Dataset
 from sdrformula.engine.fit import Fit
 from sdrformula.engine.hypothesis import ClassicalTest
+from sdrformula.engine.progress import progress
 from sdrformula.engine.source import MemorySource
 from sdrformula.engine.threads import threads_for
 from sdrformula.errors import UnsupportedError, warn
-from sdrformula.inference.sufficiency import LEVEL, Sufficiency
+from sdrformula.inference.sufficiency import LEVEL, MOST_GROUPS, Sufficiency
+
+ROWS_PER_GROUP = 10  # with fewer, a link in each group leaves little to test
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,7 @@ def classical_table(fit: Fit) -> pd.DataFrame:
     return tabulate([test.values() for test in tests], pd.RangeIndex(len(tests), name="d"))
 
 
+@progress("Testing the dimension")
 def dimension_table(tests: Sufficiency) -> pd.DataFrame:
     """A row for each null dimension, with the classical columns and `pvalue`."""
     fit, classical = tests.fit, classical_tests(tests.fit)
@@ -118,13 +123,33 @@ def dimension_table(tests: Sufficiency) -> pd.DataFrame:
     if not fit.source.schema.responses:
         found = [test.values()["pvalue_normal"] for test in classical]
     elif (reason := tests.obstacle(0)) and not classical:
-        raise UnsupportedError(f"The dimension cannot be tested: {reason}. Use select_dimension().")
+        raise UnsupportedError(
+            f"The dimension cannot be tested: {reason}.{in_place_of_tests(tests)}"
+        )
     else:
         found = [tests.pvalue(d) for d in range(count)]
         if (d := first_not_rejected(found)) < count and isnan(found[d]):
-            warn(f"There is no pvalue from d = {d} on: {tests.obstacle(d)}.")
+            warn(f"There is no pvalue from d = {d} on: {tests.obstacle(d)}.{for_groups(tests)}")
     rows = [Test.of(test, pvalue).values() for test, pvalue in zip_longest(classical, found)]
     return tabulate(rows, pd.RangeIndex(len(rows), name="d"))
+
+
+def for_groups(tests: Sufficiency) -> str:
+    """What to run if the groups are too many or too small for a link in each; otherwise ""."""
+    source = tests.fit.source
+    groups = len(source.schema.groups)
+    if groups <= MOST_GROUPS and tests.fit.nobs >= ROWS_PER_GROUP * groups:
+        return ""
+    name = (Dataset(source).names.group or "g").lstrip("~ ")
+    return (
+        f' For a level in each group, use method="auto" with covariates="~ factor({name})" in '
+        "place of group=."
+    )
+
+
+def in_place_of_tests(tests: Sufficiency) -> str:
+    """How to choose the dimension when there is no pvalue."""
+    return for_groups(tests) or " Use select_dimension()."
 
 
 def leading_pvalues(tests: Sufficiency, level: float = LEVEL) -> list[float] | None:
@@ -165,9 +190,8 @@ def misdirection(tests: Sufficiency, d: int) -> str:
         finding = "Dir1 says clearly less about y than the best direction would."
     fit = tests.fit
     several = len(fit.source.schema.responses) > 1
-    if fit.estimate.dimension is not None or (
-        several and not fit.method.conditions
-    ):  # none would do better
+    # No method would do better than these.
+    if fit.estimate.dimension is not None or (several and not fit.method.conditions):
         return f"{finding} select_dimension().basis has those."
     if (enough := tests.carrying(d)) is not None:
         return f"{finding} Use this fit's first {enough} directions, or run {_remedy(fit)}."

@@ -9,6 +9,7 @@ import pandas as pd
 
 from sdrformula.data import Term
 from sdrformula.engine.fit import Fit
+from sdrformula.engine.progress import progress
 from sdrformula.engine.types import Matrix
 from sdrformula.errors import SDRError, UnsupportedError, check_choice, check_count
 from sdrformula.inference.coordinate import DETERMINED, column_contrast, coordinate_tests
@@ -87,6 +88,7 @@ def _rank(
     return idle + [(labels, found[labels].test) for labels in order], basis
 
 
+@progress("Backward elimination")
 def eliminate(
     tests: Sufficiency,
     terms: Sequence[Term],

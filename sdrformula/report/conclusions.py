@@ -1,15 +1,15 @@
 """The summary's two tables of tests, and the sentences that say what to make of them."""
 
-from math import isnan
+from math import isnan, nan
 
 import numpy as np
 
 from sdrformula.engine.hypothesis import ClassicalTest
-from sdrformula.engine.source import effective_size
 from sdrformula.inference.dimension import (
     classical_tests,
     columns,
     first_not_rejected,
+    in_place_of_tests,
     leading_pvalues,
     misdirection,
     shortfall,
@@ -18,6 +18,7 @@ from sdrformula.inference.sufficiency import LEVEL, TOLERABLE_ANGLE, Sufficiency
 from sdrformula.report import formats
 from sdrformula.report.markup import Grid
 
+SLIGHT = 0.05  # of the variation in y; a plot of y against the scores would not show it
 FEW_CLUSTERS = 10  # G clusters give at most a χ² of G on 1 df, which passes 0.001 from 11 on
 
 
@@ -30,14 +31,14 @@ def conclusions(tests: Sufficiency) -> tuple[list[Grid], list[str]]:
         remarks = [f"The classical test assumes {classical[0].assumes}."]
     if pvalues is None:
         chosen = [] if own is None else [f"Suggested dimension: {own} (the method's own choice)."]
-        advice = " Use select_dimension()." * (own is None)
+        advice = in_place_of_tests(tests) * (own is None)
         return grids, [*chosen, f"No pvalue: {tests.obstacle(0)}.{advice}", *remarks]
 
     tested = first_not_rejected(pvalues)
     d = min(tested if own is None else own, fit.numdir)
     more = shortfall(tests, d) if own is None else ""
     if own is not None:
-        how = "the method's own choice" + f"; the tests give {tested}" * (tested != own)
+        how = "the method's own choice"
     else:
         if d == len(pvalues) < fit.estimate.scale.p and not more and fit.source.schema.responses:
             pvalues.append(tests.pvalue(d))  # past what the method can show, but it was tested
@@ -50,6 +51,7 @@ def conclusions(tests: Sufficiency) -> tuple[list[Grid], list[str]]:
     what = "the mean of y" if fit.method.aim.space == "mean" else "y"
     rows = [[_null(m), formats.pvalue(p)] for m, p in enumerate(pvalues) if not isnan(p)]
     grids.append(Grid(f"Condition-free tests: directions that {what} needs", ["", "pvalue"], rows))
+    sentences += filter(None, [_last_direction(tests, d, tested)])
     if d and not isnan(angle := tests.angle(d)):
         chance = ", which may be chance" * (angle > TOLERABLE_ANGLE and not tests.misdirected(d))
         degrees = formats.count(round(angle), "degree")
@@ -59,6 +61,30 @@ def conclusions(tests: Sufficiency) -> tuple[list[Grid], list[str]]:
     remarks += [test.caveat for test in classical[d : d + 1] if test.caveat]
     cautions = filter(None, [more, misdirection(tests, d), _weights(tests), _clusters(tests)])
     return grids, [*sentences, *remarks, *_sample(tests), *(f"Caution: {c}" for c in cautions)]
+
+
+def _last_direction(tests: Sufficiency, d: int, tested: int) -> str:
+    """A sentence for when the tests count other than d directions, or find the last one slight."""
+    if tested < d:
+        if isnan(pvalue := tests.pvalue(tested)):
+            return f"Whether y needs more than {tested} cannot be tested: {tests.obstacle(tested)}."
+        those = f"Dir{d}" if d == tested + 1 else f"Dir{tested + 1} to Dir{d}"
+        return f"The tests do not confirm {those} (pvalue {formats.pvalue(pvalue)})."
+    k = d + (tested > d)
+    if k == d < 2:
+        return ""
+    further = "A further direction" if d else "A direction"
+    subject = f"Direction {d}" if k == d else further
+    found = f"{subject} is detectable (pvalue {formats.pvalue(tests.pvalue(k - 1))})"
+    before, after = (nan, nan) if tests.obstacle(k) else map(tests.explained, (k - 1, k))
+    if isnan(after):
+        return f"{found}, though the method leaves it out." * (k > d)
+    shares = f"takes the share of y's variation that is explained from {before:.0%} to {after:.0%}"
+    if round(100 * after) <= round(100 * before):
+        shares = "adds under 1% to the share of y's variation that is explained"
+    if after - before < SLIGHT:
+        return f"{found} but slight: it {shares}."
+    return f"{found}, and {shares}. select_dimension(level={LEVEL}).basis has it." * (k > d)
 
 
 def _classical_grid(tests: list[ClassicalTest]) -> Grid:
@@ -76,16 +102,17 @@ def _null(m: int) -> str:
 
 def _weights(tests: Sufficiency) -> str:
     """A sentence for when a few rows hold so much of the weight that little can be learnt."""
-    if (weights := tests.fit.source.outcomes().weights) is None:
+    if not (given := tests.fit.source.outcomes()).weighted:
         return ""
-    rows, trimmed = effective_size(weights), tests.parts.trimmed
-    if not trimmed and rows > min(FEW_CLUSTERS, len(weights) / 2):
+    weights, rows, trimmed = given.case_weights(), given.effective_size, tests.parts.trimmed
+    if not trimmed and rows > min(FEW_CLUSTERS, given.nobs / 2):
         return ""
+    largest = np.max(weights / given.frequencies()) / weights.sum()
     trimming = f" For pvalue, {formats.count(trimmed, 'weight')} had to be trimmed." * bool(trimmed)
     return (
-        f"One row holds {weights.max() / weights.sum():.0%} of the weight, and the directions rest "
-        f"on about {rows:.0f} rows' worth.{trimming} Check the weights; if they are counts, repeat "
-        "the rows instead."
+        f"One row holds {largest:.0%} of the weight, and the directions rest "
+        f"on about {rows:.0f} rows' worth.{trimming} Check the weights; if they are counts, pass "
+        "them as freq_weights=."
     )
 
 
@@ -102,4 +129,4 @@ def _clusters(tests: Sufficiency) -> str:
 
 def _sample(tests: Sufficiency) -> list[str]:
     used = tests.parts.n
-    return [f"pvalue is from a sample of {used:,} rows."] * (used < tests.fit.source.n)
+    return [f"pvalue is from a sample of {used:,} rows."] * (used < tests.fit.nobs)

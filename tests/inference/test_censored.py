@@ -8,7 +8,7 @@ from statsmodels.duration.hazard_regression import PHReg
 from sdrformula import SDR, Surv, subspace_distance
 from sdrformula.inference.sufficiency import parts as dealing
 from sdrformula.inference.sufficiency.blocks import dimension_blocks
-from sdrformula.inference.sufficiency.model import IndexModel
+from sdrformula.inference.sufficiency.model import NullModel
 from tests.samples import censored
 
 
@@ -48,7 +48,7 @@ def test_exposures_do_not_shape_the_functions_that_residuals_are_set_against():
     for seed in range(40):
         y, x = censored(200, 7, seed, lambda x: 2 * x[:, 0] + x[:, 2] * x[:, 0])
         parts = SDR(y, x).fit()._tests.parts
-        model = IndexModel(parts.first, np.linalg.qr(parts.to_z(np.eye(7)[:, [0, 2]])).Q)
+        model = NullModel(parts.first, np.linalg.qr(parts.to_z(np.eye(7)[:, [0, 2]])).Q)
         pvalues.append(list(dimension_blocks(model, 2, True))[1][1].pvalue())
     assert np.mean(pvalues) > 0.42
 
@@ -58,10 +58,11 @@ def test_in_one_slice_and_with_no_knots_the_model_is_coxs(monkeypatch):
     y, x = censored(40, seed=1)
     parts = SDR(y, x).fit()._tests.parts
     assert len(parts.first.groups) == 1
-    model = IndexModel(parts.first, np.eye(4)[:, :1], [np.empty(0, int)]).refined(30)
+    model = NullModel(parts.first, np.eye(4)[:, :1], [np.empty(0, int)]).refined(30)
     cox = PHReg(y.time, x, y.status).fit()
     assert subspace_distance(parts.scale.whiten @ model.basis, cox.params) < 0.05
-    assert model.deviance == pytest.approx(-2 * cox.llf, abs=0.5)
+    # Each step of the baseline takes 1 from the log of the partial likelihood.
+    assert model.deviance == pytest.approx(-2 * (cox.llf - y.status.sum()), abs=0.5)
 
 
 def test_large_data_with_rare_events_keep_every_event(monkeypatch):

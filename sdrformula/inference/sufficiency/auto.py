@@ -19,13 +19,14 @@ class ModelTests(Sufficiency):
         assert isinstance(self.fit.estimate, AutoEstimate)
         return self.fit.estimate
 
+    def obstacle_to_predictors(self) -> str:
+        return self.estimate.model(self.estimate.kept).obstacle
+
     @own_threads()
     def test_predictors(
-        self, contrasts: Sequence[Matrix], d: int, start: Matrix | None = None
+        self, contrasts: Sequence[Matrix], d: int | None, start: Matrix | None = None
     ) -> list[Restricted]:
         model = self.estimate.model(self.estimate.kept)
-        if model.obstacle:
-            return [Restricted(np.nan, 0.0, None) for _ in contrasts]
         whiten = model.data.whiten[model.data.scale.kept]
         found = term_tests(model, [whiten.T @ contrast for contrast in contrasts])
         return [Restricted(pvalue, statistic, None) for pvalue, statistic in found]
@@ -45,6 +46,9 @@ class AdjustedTests(ModelTests):
 
     def angle(self, d: int) -> float:
         return np.nan  # there are no other directions to hold these against
+
+    def explained(self, d: int) -> float:
+        return np.nan  # the spline's model knows nothing of the covariates
 
     def misdirected(self, d: int, shown: int | None = None) -> bool:
         return False

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from sdrformula.engine.cells import times
-from sdrformula.engine.hermite import Hermite, squared_norms
+from sdrformula.engine.hermite import Hermite
 from sdrformula.engine.spectrum import pseudo_inverse_root
 from sdrformula.engine.subsample import spaced
 from sdrformula.engine.types import Matrix
-from sdrformula.inference.sufficiency.model import IndexModel, row_products
+from sdrformula.index.checks import tempered
+from sdrformula.inference.sufficiency.model import NullModel, row_products
 from sdrformula.inference.sufficiency.scores import Block, Scores, SignFlips
 
 MOST_VALUES, LEAST_WIDTH, MOST_WIDTH = 6e6, 30, 1000  # of one block's terms
@@ -20,7 +21,7 @@ FAVOURED = 6.0  # the share of a method's own order above 2, where location has 
 Factor = tuple[Matrix, int]  # columns, and the order of their Hermite polynomials
 
 
-def dimension_blocks(model: IndexModel, order: int, first: bool) -> Iterator[Block]:
+def dimension_blocks(model: NullModel, order: int, first: bool) -> Iterator[Block]:
     """Does y depend on w, the directions that u leaves out?
 
     Location is tried against trends in w that may change with u, against squares and products of
@@ -41,20 +42,15 @@ def dimension_blocks(model: IndexModel, order: int, first: bool) -> Iterator[Blo
         yield share * FAVOURED, SignFlips.of(scores, location, higher, first)
 
 
-def tempered(w: Matrix) -> Matrix:
-    """Rows pulled in to a bounded length, so that no few of them decide a moment."""
-    return w / np.sqrt(1 + squared_norms(w) / max(w.shape[1], 1))[:, None]
-
-
-def families(model: IndexModel) -> tuple[range, range]:
+def families(model: NullModel) -> tuple[range, range]:
     located = model.sample.located
     return range(located), range(located, model.features.shape[1])
 
 
-def whitened(model: IndexModel, w: Matrix) -> Matrix:
+def whitened(model: NullModel, w: Matrix) -> Matrix:
     """What u leaves of w, whitened and tempered. A direction that u fixes becomes 0."""
     if model.sample.hazards:
-        model = IndexModel(model.sample.predictable(), model.basis, model.knots)
+        model = NullModel(model.sample.predictable(), model.basis, model.knots)
     root = model.sample.root
     w = model.centred(root * w)
     return tempered(times(w, pseudo_inverse_root(w.T @ w / model.sample.nobs, 1e-8)) / root)
@@ -64,7 +60,7 @@ def _with_ones(u: Matrix) -> Matrix:
     return np.column_stack([np.ones(len(u)), u])
 
 
-def products(model: IndexModel, *factors: Factor) -> Matrix:
+def products(model: NullModel, *factors: Factor) -> Matrix:
     """T, the products of these factors: over all the groups, and within each."""
     sample = model.sample
     if len(sample.groups) > 1:

@@ -7,6 +7,7 @@ import scipy
 
 from sdrformula.engine.source import Batch, Response
 from sdrformula.engine.types import Matrix, Vector
+from sdrformula.index.rows import normal_scores, quantile
 from sdrformula.inference.sufficiency.polyharmonic import Spline, spread_knots
 
 FEW_VALUES = 10  # numbers with no more values may be the codes of classes
@@ -45,9 +46,9 @@ def features_of(
                 shape += [(own == value).astype(float) for value in values]
             else:
                 continuous.append(len(location))
-            location.append(np.concatenate([_normal_scores(own[g], counts[g]) for g in groups]))
+            location.append(np.concatenate([normal_scores(own[g], counts[g]) for g in groups]))
         else:
-            location.append(scaled := (own - _median(own, counts)) / np.ptp(own))
+            location.append(scaled := (own - quantile(own, counts, 0.5)) / np.ptp(own))
             spread = [_excess_spread(scaled[g], z[g], counts[g]) for g in groups]
             precision = np.minimum(precision, np.concatenate(spread) ** -2)
     features = np.array(location + shape).T
@@ -57,19 +58,6 @@ def features_of(
     weights = rows.case_weights() * precision
     root = np.sqrt(weights * (rows.nobs / weights.sum()))[:, None]
     return Features(features, len(location), continuous, discrete, floor, root)
-
-
-def _normal_scores(y: Vector, counts: Vector) -> Vector:
-    which = np.unique(y, return_inverse=True)[1]
-    sizes = np.bincount(which, counts)
-    return scipy.special.ndtri((sizes.cumsum() - sizes / 2) / sizes.sum())[which]
-
-
-def _median(values: Vector, counts: Vector) -> float:
-    low, high = (
-        np.quantile(s * values, 0.5, weights=counts, method="inverted_cdf") for s in (1, -1)
-    )
-    return float(low - high) / 2
 
 
 def _noise_floor(features: Matrix, counts: Vector) -> Vector:
@@ -90,15 +78,16 @@ def _excess_spread(y: Vector, z: Matrix, counts: Vector) -> Vector:
     Where the spread grows with the mean, as that of prices does, least squares would rest on the
     few largest rows. Weights that depend on x alone leave the mean as it is.
     """
-    index, n = z @ (z.T @ (counts * _normal_scores(y, counts)))[:, None], counts.sum()
+    index, n = z @ (z.T @ (counts * normal_scores(y, counts)))[:, None], counts.sum()
     size, root = np.sqrt(counts @ index**2 / n), np.sqrt(counts)[:, None]
     if n < 4 * PILOT_KNOTS or size < 1e-6 or not np.ptp(y):
         return np.ones(len(y))
     index /= size
     spline = Spline(index, spread_knots(index, PILOT_KNOTS), root, nobs=n)
     sizes = np.abs(spline.residuals(root * y[:, None]) / root)[:, 0]
-    logs = root * np.log(sizes + _median(sizes, counts) / 10 + 1e-9)[:, None]
+    logs = root * np.log(sizes + quantile(sizes, counts, 0.5) / 10 + 1e-9)[:, None]
     logs = (spline.fitted(spline.smooth(logs).coefficients) / root)[:, 0]
     # Where y is nearly always one value it has no spread, and those rows must not set the standard.
-    usual = _median(logs, counts * (y != _median(y, counts)))
+    varied = y != y[np.abs(y - quantile(y, counts, 0.5)).argmin()]
+    usual = quantile(logs[varied], counts[varied], 0.5)
     return np.exp(np.maximum(logs - usual, 0))

@@ -10,7 +10,8 @@ import numpy as np
 import scipy
 
 from sdrformula.engine.types import Matrix
-from sdrformula.inference.sufficiency.model import IndexModel
+from sdrformula.inference.sufficiency.model import NullModel
+from sdrformula.inference.sufficiency.sample import Sample
 from sdrformula.inference.sufficiency.search import polished, sliced_axes
 
 FOLDS = 5
@@ -18,14 +19,13 @@ SEPARATE = 0.25  # of the variance of the classes' indicators, left by the fit
 UNSEEN = 1e-8  # the weight of a row that is held out: its fitted value is then a prediction
 
 
-def nearly_separate(model: IndexModel) -> bool:
+def nearly_separate(model: NullModel) -> bool:
     """Whether y is one of more than d + 1 classes, and the model leaves little of that."""
-    sample = model.sample
-    classes = sample.rows.y.shape[1] == 1 and 0 < model.basis.shape[1] < sample.located - 1
-    return bool(classes and np.mean(model.noise**2) < SEPARATE)
+    noise = model.noise[_indicators(model.sample)]
+    return bool(0 < model.basis.shape[1] < len(noise) - 1 and np.mean(noise**2) < SEPARATE)
 
 
-def held_out_pvalue(null: IndexModel) -> float:
+def held_out_pvalue(null: NullModel) -> float:
     """Of a paired test that d + 1 directions lower the cross-validated Brier score of d.
 
     Each fold's narrower fit starts from the `null`, which has seen every row. That favours it.
@@ -46,8 +46,16 @@ def held_out_pvalue(null: IndexModel) -> float:
     return float(scipy.special.ndtr(-gains.sum() / (spread + 1e-12)))
 
 
-def _losses(model: IndexModel) -> Matrix:
-    features = model.sample.features
+def _indicators(sample: Sample) -> slice:
+    """The features that are of one response's classes, or of its few values."""
+    if sample.rows.y.shape[1] > 1:
+        return slice(0)
+    return slice(1 if sample.located == 1 else 0, sample.features.shape[1])
+
+
+def _losses(model: NullModel) -> Matrix:
+    own = _indicators(model.sample)
+    features, fitted = model.sample.features[:, own], model.fitted[:, own] / model.sample.root
     low, high = features.min(axis=0), features.max(axis=0)
-    errors = ((model.fitted / model.sample.root).clip(low, high) - features) / (high - low)
+    errors = (fitted.clip(low, high) - features) / (high - low)
     return np.sum(errors**2, axis=1)

@@ -9,8 +9,10 @@ import numpy as np
 
 from sdrformula.engine.cells import times
 from sdrformula.engine.hermite import squared_norms
+from sdrformula.engine.progress import tick
 from sdrformula.engine.spectrum import inverse_root, nearest_orthonormal
 from sdrformula.engine.types import Codes, Matrix, Tensor, Vector
+from sdrformula.inference.sufficiency.censored import smooth_hazards
 from sdrformula.inference.sufficiency.polyharmonic import PenalisedFit, Spline, spread_knots
 from sdrformula.inference.sufficiency.sample import Sample
 
@@ -33,7 +35,7 @@ def _usual_knots(n: float, d: int) -> int:
     return int(min(3 * n ** (d / (d + 3)), 20 * d)) + 1 if d else 0
 
 
-class IndexModel:
+class NullModel:
     """The fit at one orthonormal `basis`. Whatever has a row for each row is times its root weight.
 
     Attributes
@@ -47,6 +49,7 @@ class IndexModel:
     """
 
     def __init__(self, sample: Sample, basis: Matrix, knots: list[Codes] | None = None) -> None:
+        tick()
         self.sample, self.basis, self.u = sample, basis, times(sample.z, basis)
         self.knots = choose_knots(sample, basis) if knots is None else knots
         self.sample = sample = self._linearised(sample)
@@ -68,10 +71,8 @@ class IndexModel:
         """The least-squares problem for these indices: the sample's own, unless y is censored."""
         if sample.hazards is None:
             return sample
-        fit = sample.hazards.fitted(self.u, self.knots)
-        return replace(
-            sample, features=fit.column("response"), root=fit.column("root"), hazards=fit
-        )
+        fit = smooth_hazards(sample.hazards, sample.groups, self.u, self.knots)
+        return replace(sample, features=fit.response, root=fit.root, hazards=fit)
 
     @property
     def index(self) -> Matrix:
@@ -85,9 +86,9 @@ class IndexModel:
         d = self.basis.shape[1]
         return max([1, *(len(own) / _usual_knots(n, d) for n, own in pairs if d)])
 
-    def on(self, sample: Sample, basis: Matrix) -> "IndexModel":
+    def on(self, sample: Sample, basis: Matrix) -> "NullModel":
         """As rich a model, of other rows or on another basis."""
-        return IndexModel(sample, basis, choose_knots(sample, basis, self.richness))
+        return NullModel(sample, basis, choose_knots(sample, basis, self.richness))
 
     def _add_spreads(self) -> None:
         """|ε| − s(u)ε for s the mean sign of ε, which an error in the fitted mean does not move."""
@@ -193,7 +194,7 @@ class IndexModel:
         change = self.complement @ step.reshape(self.complement.shape[1], self.basis.shape[1])
         return nearest_orthonormal(self.basis + change)
 
-    def refined(self, steps: int, needed: float = np.inf) -> "IndexModel":
+    def refined(self, steps: int, needed: float = np.inf) -> "NullModel":
         """After Gauss-Newton steps, which end when the basis is well within its sampling error.
 
         They also end when the deviance is too far above what is `needed` to get there.
@@ -206,7 +207,7 @@ class IndexModel:
             step = np.linalg.solve(information + damping * np.eye(len(score)), score)
             if step @ score < max(settled, (model.deviance - needed) / steps):
                 break
-            tries = (IndexModel(model.sample, model.moved(a * step), model.knots) for a in (1, 0.3))
+            tries = (NullModel(model.sample, model.moved(a * step), model.knots) for a in (1, 0.3))
             better = next((new for new in tries if new.deviance < model.deviance), model)
             model, gain = better, model.deviance - better.deviance
             if gain < settled:

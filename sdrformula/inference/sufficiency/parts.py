@@ -18,6 +18,7 @@ from sdrformula.engine.spectrum import general_position
 from sdrformula.engine.standardize import standardize
 from sdrformula.engine.subsample import sort_by, spaced
 from sdrformula.engine.types import Codes, Matrix, Vector
+from sdrformula.index.rows import trimmed
 from sdrformula.inference.sufficiency.sample import Sample, sample_of
 
 PART_ROWS = 20_000  # keeps the working arrays near 100 MB
@@ -138,16 +139,14 @@ def _as_case_cohort(source: Source, cohort: Codes, kept: Codes) -> Source:
 
 
 def _with_trimmed_weights(source: Source) -> tuple[Source, int]:
-    """No weight may pass √n times the mean (Ionides 2008), or a few rows would be the sample."""
+    """With how many observations were cut down."""
     rows = source.outcomes()
     if not rows.weighted:
         return source, 0
-    counts, n = rows.frequencies(), rows.nobs
-    weights = given = rows.case_weights() / counts
-    while weights.max() > 1.01 * (cap := weights @ counts / np.sqrt(n)):
-        weights = np.minimum(weights, cap)
-    trimmed, weights = round(counts @ (weights < given)), weights * counts
-    return source.with_outcomes(rows.replace(weights=weights / weights.mean())), trimmed
+    given, counts = rows.case_weights(), rows.frequencies()
+    weights = trimmed(given, counts)
+    rows = rows.replace(weights=weights / weights.mean())
+    return source.with_outcomes(rows), round(counts @ (weights < given))
 
 
 def _places(source: Source, scale: Scale) -> Matrix:

@@ -5,15 +5,16 @@ Where it fits, the test of a trend is its F or likelihood-ratio test, and pays f
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
-import scipy
 
 from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.types import Matrix, Vector
-from sdrformula.inference.sufficiency.model import IndexModel
+from sdrformula.index.families import Multinomial
+from sdrformula.inference.sufficiency.model import NullModel
 from sdrformula.inference.sufficiency.sample import Sample, censored_sample
+from sdrformula.inference.sufficiency.working import Poisson, Working
 
 Kind = Literal["raw", "feature", "binomial", "poisson", "hazard"]
 
@@ -22,19 +23,7 @@ NOT_NORMAL = 9.2  # the 1% point of Jarque and Bera's statistic
 POISSON_START = 3.0  # in deviance: the normal model has one parameter more, and must clearly win
 
 
-class Scoring(NamedTuple):
-    """A likelihood at one linear predictor, as a problem of weighted least squares.
-
-    `variance` is that of each row's weighted Pearson residual.
-    """
-
-    response: Vector
-    weights: Vector
-    variance: Vector
-    deviance: float
-
-
-class Plane(IndexModel):
+class Plane(NullModel):
     """The fit on all of z, with an intercept for each group.
 
     It has no index for a spline to bend along, so its `step` is the vector of slopes.
@@ -43,13 +32,13 @@ class Plane(IndexModel):
     ----------
     kind
         Least squares on y as it is ("raw") or on its location "feature"; or a likelihood.
-    scoring
+    working
         For a likelihood, the last step of its fit.
     """
 
     def __init__(self, sample: Sample, kind: Kind) -> None:
         self.given, self.kind = sample, kind
-        self.scoring = None if kind in ("raw", "feature") else self._maximum()
+        self.working = None if kind in ("raw", "feature") else self._maximum()
         super().__init__(sample, np.empty((sample.z.shape[1], 0)))
 
     @classmethod
@@ -72,42 +61,30 @@ class Plane(IndexModel):
         """Fitted again on the directions `inside`."""
         return Plane(self.given.split(inside, outside), self.kind)
 
-    def _score(self, eta: Vector) -> Scoring:
-        sample = self.given
-        if sample.hazards:
-            fit = sample.hazards.at(eta)
-            response, root, variance = (
-                fit.column(c)[:, 0] for c in ("response", "root", "variance")
-            )
-            return Scoring(response, root**2, variance, fit.deviance)
-        y, weights = sample.features[:, 0], sample.root[:, 0] ** 2
-        if self.kind == "binomial":
-            mean, losses = scipy.special.expit(eta), np.logaddexp(0, eta) - y * eta
-            slope = mean * (1 - mean) + 1e-12
-        else:
-            mean = slope = np.exp(eta.clip(-30, 100))
-            losses = mean - y * eta + scipy.special.gammaln(y + 1)
-        return Scoring(eta + (y - mean) / slope, weights * slope, weights, 2 * weights @ losses)
-
-    def _maximum(self) -> Scoring:
+    def _maximum(self) -> Working:
         """By Fisher's scoring, with a step halved until it gains."""
         sample = self.given
-        start = np.log(sample.features.mean() + 1e-9) if self.kind == "poisson" else 0.0
-        fit = self._score(eta := np.full(sample.n, start))
+        y, weights = sample.features, sample.root[:, 0] ** 2
+        if sample.hazards:
+            fit = sample.hazards
+        elif self.kind == "binomial":
+            fit = Working.of(Multinomial(), np.hstack([1 - y, y]), weights, sample.counts)
+        else:
+            fit = Working.of(Poisson(), y, weights, sample.counts)
+            fit = fit.at(fit.eta + np.log(weights @ y / sample.nobs + 1e-9))
         for _ in range(ROUNDS):
-            step = _least_squares(sample, fit.response, fit.weights) - eta
-            while (new := self._score(eta + step)).deviance > fit.deviance + SETTLED:
+            step = _least_squares(sample, fit) - fit.eta
+            while (new := fit.at(fit.eta + step)).deviance > fit.deviance + SETTLED:
                 step /= 2
-            eta, gain, fit = eta + step, fit.deviance - new.deviance, new
+            gain, fit = fit.deviance - new.deviance, new
             if gain < SETTLED:
                 break
         return fit
 
     def _linearised(self, sample: Sample) -> Sample:
-        if (fit := self.scoring) is None:
-            return replace(sample, discrete=False)
-        response, root = fit.response[:, None], np.sqrt(fit.weights)[:, None]
-        return replace(sample, features=response, root=root, hazards=None, discrete=False)
+        if fit := self.working:
+            sample = replace(sample, features=fit.response, root=fit.root)
+        return replace(sample, hazards=None, discrete=False)
 
     @cached_property
     def _errors(self) -> tuple[Matrix, Vector]:
@@ -140,13 +117,13 @@ class Plane(IndexModel):
         Where the events are few for the slopes, its mean passes its degrees of freedom. It is
         divided by about that factor, as in Bartlett's correction.
         """
-        if self.scoring is None or wider.scoring is None:
+        if self.working is None or wider.working is None:
             return None
-        sample, fall = self.given, max(self.scoring.deviance - wider.scoring.deviance, 0)
+        sample, fall = self.given, max(self.working.deviance - wider.working.deviance, 0)
         if self.kind == "poisson":
             return fall
         if sample.hazards:
-            events = 2 * sample.counts @ sample.hazards.column("event")[:, 0]
+            events = 2 * sample.counts @ sample.hazards.rows.y[:, 1]
         else:
             events = 2 * min(ones := sample.counts @ sample.features[:, 0], sample.nobs - ones)
         return float(fall / (1 + (1 + (len(self.step) + len(wider.step)) / 2) / max(events, 1)))
@@ -166,10 +143,10 @@ def plane_for(sample: Sample) -> Plane | None:
     if ((y == y.min()) | (y == y.max())).all():
         return Plane.of(sample, "binomial")
     raw = Plane.of(sample, "raw")
-    if y.min() >= 0 and not (y % 1).any():
+    if y.min() >= 0 and np.abs(y - y.round()).max() < 1e-6:
         counts = Plane.of(sample, "poisson")
-        assert counts.scoring is not None
-        if counts.scoring.deviance < _rounded_normal_deviance(raw, y) + POISSON_START:
+        assert counts.working is not None
+        if counts.working.deviance < _rounded_normal_deviance(raw, y) + POISSON_START:
             return counts
     if (departure := _jarque_bera(raw)) < NOT_NORMAL:
         return raw
@@ -177,15 +154,15 @@ def plane_for(sample: Sample) -> Plane | None:
     return feature if _jarque_bera(feature) < departure else raw
 
 
-def _least_squares(sample: Sample, response: Vector, weights: Vector) -> Vector:
+def _least_squares(sample: Sample, fit: Working) -> Matrix:
     """The fitted values."""
-    both = np.column_stack([sample.z, response])
+    both, weights = np.hstack([sample.z, fit.response]), fit.root[:, 0] ** 2
     for rows in sample.groups:
         both[rows] -= weights[rows] @ both[rows] / weights[rows].sum()
-    scaled = both * np.sqrt(weights)[:, None]
+    scaled = both * fit.root
     gram = scaled.T @ scaled
-    slopes = np.linalg.solve(gram[:-1, :-1] + 1e-6 * np.eye(len(gram) - 1), gram[:-1, -1])
-    return response - both[:, -1] + both[:, :-1] @ slopes
+    slopes = np.linalg.solve(gram[:-1, :-1] + 1e-6 * np.eye(len(gram) - 1), gram[:-1, -1:])
+    return fit.response - both[:, -1:] + both[:, :-1] @ slopes
 
 
 def _rounded_normal_deviance(raw: Plane, y: Vector) -> float:

@@ -13,8 +13,9 @@ from sdrformula.engine.cells import times
 from sdrformula.engine.hermite import Hermite
 from sdrformula.engine.hypothesis import chi2_sf
 from sdrformula.engine.types import Matrix
-from sdrformula.inference.sufficiency.blocks import families, products, tempered, whitened
-from sdrformula.inference.sufficiency.model import IndexModel, row_products
+from sdrformula.index.checks import TREND, tempered
+from sdrformula.inference.sufficiency.blocks import families, products, whitened
+from sdrformula.inference.sufficiency.model import NullModel, row_products
 from sdrformula.inference.sufficiency.plane import Plane
 from sdrformula.inference.sufficiency.polyharmonic import Spline, spread_knots
 from sdrformula.inference.sufficiency.sample import Sample
@@ -22,7 +23,6 @@ from sdrformula.inference.sufficiency.scores import Block, Scores, SignFlips, St
 from sdrformula.inference.sufficiency.search import STEPS, clearly_worse
 from sdrformula.inference.sufficiency.trend import FTest, Sandwich, Trend
 
-TREND = 0.8  # of the level. At 4% in place of 5%, a t test loses at most 4 points of power
 BENT, HIDDEN = 0.01, 0.05  # the levels at which a straight link is given up; see `Null.without`
 BEND_KNOTS = 4
 WIDE = 50  # predictors; a fit then takes up next to none of their products
@@ -46,19 +46,19 @@ class Null:
     """
 
     def __init__(
-        self, curved: IndexModel | None, plane: Plane | None, slopes: Statistic | None = None
+        self, curved: NullModel | None, plane: Plane | None, slopes: Statistic | None = None
     ) -> None:
         self.curved, self.plane, self.slopes = curved, plane, slopes
 
     @classmethod
-    def of(cls, curved: IndexModel | None, plane: Plane | None) -> "Null":
+    def of(cls, curved: NullModel | None, plane: Plane | None) -> "Null":
         """Keep the plane only if it fits, or if nothing else can be fitted."""
         if curved is None or plane is None or _fits(plane, curved):
             return cls(curved, plane)
         return cls._bent(curved, plane)
 
     @classmethod
-    def _bent(cls, curved: IndexModel, plane: Plane) -> "Null":
+    def _bent(cls, curved: NullModel, plane: Plane) -> "Null":
         if not curved.basis.size:
             curved = curved.on(curved.sample, plane.direction).refined(STEPS)
         return cls(curved, None)
@@ -79,7 +79,7 @@ class Null:
         sample, basis = full.sample.split(*split), nearest(full.basis, split[0])
         # The knots are rows, and go on covering the others while the scores barely change.
         near = full.basis.size and _is_near(full, split[1])
-        model = IndexModel(sample, basis, full.knots) if near else full.on(sample, basis)
+        model = NullModel(sample, basis, full.knots) if near else full.on(sample, basis)
         model = model.refined(STEPS, needed=full.deviance)
         # The tested columns may have hidden a bend, if that explains more than they do.
         if plane and trend and _bends(plane) < min(trend.pvalue(), HIDDEN):
@@ -102,18 +102,18 @@ class Null:
         if plane is None:
             models = filter(None, [curved, self._location])
             return bool(curved.basis.size) and all(m.covariance.trace() < NEAR for m in models)
-        if plane.scoring is None:
+        if plane.working is None:
             return True
         trend = Trend.held(plane, outside)  # Wald's test fails if some odds or rates move far
         return bool(np.abs(trend.columns[0] @ trend.fitted / plane.sample.root[:, 0]).max() < 1)
 
     @cached_property
-    def _location(self) -> IndexModel | None:
+    def _location(self) -> NullModel | None:
         """The spline's model of a numeric y's location alone, in which F tests can be made."""
         model = self.curved
         if model is None or (sample := model.sample).located > 1 or sample.discrete:
             return None
-        return IndexModel(sample.location(), model.basis, model.knots)
+        return NullModel(sample.location(), model.basis, model.knots)
 
     @cached_property
     def _shared(self) -> tuple[Scores, Matrix]:
@@ -125,12 +125,12 @@ class Null:
         """The test of the directions `outside`, or else of those that were set apart."""
         curved, plane = self.curved, self.plane
 
-        def tested(model: IndexModel) -> Matrix:
+        def tested(model: NullModel) -> Matrix:
             v = model.sample.tested if outside is None else times(model.sample.z, outside)
             assert v is not None
             return v
 
-        def in_index(model: IndexModel) -> Trend:
+        def in_index(model: NullModel) -> Trend:
             if outside is not None:
                 return Trend.held(model, outside)
             return Trend.added(model, [row_products(tested(model), g.T) for g in model.slopes])
@@ -179,7 +179,7 @@ def nearest(basis: Matrix, inside: Matrix) -> Matrix:
     return np.asarray(np.linalg.svd(inside.T @ basis, full_matrices=False).U)
 
 
-def _is_near(model: IndexModel, outside: Matrix) -> bool:
+def _is_near(model: NullModel, outside: Matrix) -> bool:
     return bool(np.sum((outside.T @ model.basis) ** 2) < NEAR)
 
 
@@ -200,15 +200,15 @@ def _bends(plane: Plane) -> float:
     return min(Trend.added(plane, [own]).test().pvalue() for own in rivals)
 
 
-def _fits(plane: Plane, curved: IndexModel) -> bool:
+def _fits(plane: Plane, curved: NullModel) -> bool:
     """Whether the link is straight, along as good an index as any."""
     if _bends(plane) < BENT:
         return False
     if not curved.basis.size:
         return True
     along, sample = curved.on(curved.sample, plane.direction), curved.sample
-    if sample.hazards and plane.scoring:  # the hazards must be proportional too
-        fall = plane.scoring.deviance - along.deviance
+    if sample.hazards and plane.working:  # the hazards must be proportional too
+        fall = plane.working.deviance - along.deviance
         if chi2_sf(fall, len(sample.groups)) < BENT:
             return False
     # With few rows, a search gains more from the noise than χ² allows for.

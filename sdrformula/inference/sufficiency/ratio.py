@@ -8,7 +8,7 @@ import numpy as np
 
 from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.hypothesis import chi2_sf
-from sdrformula.inference.sufficiency.model import IndexModel
+from sdrformula.inference.sufficiency.model import NullModel
 from sdrformula.inference.sufficiency.scores import RESOLUTION
 
 # REML charges the wider spline for its bends, so the ratio's χ² is cautious. In simulation it takes
@@ -16,7 +16,7 @@ from sdrformula.inference.sufficiency.scores import RESOLUTION
 SHARE, FIRST_SHARE = 0.1, 0.3
 
 
-def ratio_pvalue(null: IndexModel, wider: IndexModel) -> float:
+def ratio_pvalue(null: NullModel, wider: NullModel) -> float:
     """The fall in the location features' deviance, against χ² on the new direction's entries.
 
     Each fall is divided by its design effect (Rao and Scott 1981): by how much unequal spread,
@@ -35,6 +35,21 @@ def ratio_pvalue(null: IndexModel, wider: IndexModel) -> float:
     return chi2_sf(max(statistic, 0), p - d - 1 + sample.located * groups) / (
         1 if d else FIRST_SHARE
     )
+
+
+def explained(model: NullModel, none: NullModel) -> float:
+    """1 − exp(−G²/n), for G² the fall in deviance from a model with no direction to this one.
+
+    G² counts location and spread, less a unit for each entry of the basis that was free.
+    """
+    (p, d), sample, groups = model.basis.shape, model.sample, len(model.sample.groups)
+    if sample.hazards:
+        falls = np.array([none.deviance - model.deviance])
+    else:
+        slopes = d * groups * np.log(sample.nobs / groups * model.noise**2)
+        falls = (none.deviances - model.deviances) / sample.worth - slopes
+        falls = np.delete(falls, range(sample.located, sample.features.shape[1]))
+    return float(-np.expm1(-max(falls.sum() - d * (p - d), 0) / sample.rows.nobs / sample.located))
 
 
 def with_ratio(scores: float, ratio: float, d: int) -> float:

@@ -10,8 +10,10 @@ import scipy
 from sdrformula.engine.cells import times
 from sdrformula.engine.source import Batch, Response
 from sdrformula.engine.types import Codes, Matrix, Vector
-from sdrformula.inference.sufficiency.censored import Hazards, person_periods, time_slices
+from sdrformula.index.rows import summer, tally
+from sdrformula.inference.sufficiency.censored import person_periods, time_slices
 from sdrformula.inference.sufficiency.features import features_of
+from sdrformula.inference.sufficiency.working import Working
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ class Sample:
     groups: list[slice]
     cluster: Codes | None
     worth: float
-    hazards: Hazards | None = None
+    hazards: Working | None = None
     tested: Matrix | None = None
 
     def split(self, inside: Matrix, outside: Matrix) -> "Sample":
@@ -77,7 +79,7 @@ class Sample:
         A function of x that was fitted with those as weights would depend on y.
         """
         assert self.hazards is not None
-        return replace(self, root=np.sqrt(self.hazards.column("weights")), hazards=None)
+        return replace(self, root=np.sqrt(self.hazards.rows.w)[:, None], hazards=None)
 
     @property
     def n(self) -> int:
@@ -121,19 +123,20 @@ class Sample:
     @cached_property
     def _summer(self) -> "scipy.sparse.csc_array":
         assert self.cluster is not None
-        return scipy.sparse.csc_array((np.ones(self.n), (self.cluster, np.arange(self.n))))
+        return summer(self.cluster).tocsc()
 
 
 def sample_of(rows: Batch, responses: tuple[Response, ...], central: bool) -> Sample:
     """Of `rows` that are whitened and in order of group. Their x is centred in place."""
     weights, z = rows.case_weights(), rows.x
     rows = rows.replace(weights=(weights := weights * (rows.nobs / weights.sum())))
-    starts = [] if rows.group is None else (np.flatnonzero(np.diff(rows.group)) + 1).tolist()
-    groups = [slice(*ends) for ends in pairwise([0, *starts, rows.n])]
+    groups = _runs(rows.group, rows.n)
     for own in groups:
         z[own] -= weights[own] @ z[own] / weights[own].sum()
     if rows.event is not None:
         return censored_sample(rows, time_slices(rows))
+    tallies = (tally(y, weights) for y in rows.y.T)  # so that a tie survives rounding error
+    rows = rows.replace(y=np.column_stack([values[which] for values, which, _ in tallies]))
     features = features_of(responses, rows, groups, central)._asdict()
     cluster, worth = _codes(rows.cluster), rows.effective_size / rows.nobs
     counts = rows.frequencies()
@@ -147,17 +150,22 @@ def censored_sample(rows: Batch, slices: int) -> Sample:
         rows,
         rows.x[who],
         rows.frequencies()[who],
-        features=fit.column("response"),
+        features=fit.response,
         located=1,
         continuous=[],
         discrete=True,
         floor=np.zeros(1),
-        root=fit.column("root"),
-        groups=fit.groups,
+        root=fit.root,
+        groups=_runs(fit.rows.group, len(who)),
         cluster=None if rows.cluster is None else _codes(rows.cluster[who]),
         worth=1.0,
         hazards=fit,
     )
+
+
+def _runs(group: Codes | None, n: int) -> list[slice]:
+    starts = [] if group is None else (np.flatnonzero(np.diff(group)) + 1).tolist()
+    return [slice(*ends) for ends in pairwise([0, *starts, n])]
 
 
 def _codes(cluster: Codes | None) -> Codes | None:

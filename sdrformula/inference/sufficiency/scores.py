@@ -4,7 +4,7 @@ The total is t = T̃′r, for T̃ what the spline in u leaves of T. Row i's term
 sᵢ = T̃ᵢeᵢ − (T̃′J)ψᵢ, where ψᵢ is its influence on the basis. Totals add over parts of the rows.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
@@ -15,14 +15,15 @@ from sdrformula.engine.cells import times
 from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.hypothesis import chi2_sf
 from sdrformula.engine.types import Matrix, Vector
-from sdrformula.inference.sufficiency.model import IndexModel, row_products
+from sdrformula.index.checks import simes
+from sdrformula.inference.sufficiency.model import NullModel, row_products
 
 # What a spline cannot resolve, as a share of a feature's spread. Without this floor, data with no
 # noise would reject a true model for the spline's own error.
 RESOLUTION = 0.05
 
 
-def resolved(model: IndexModel) -> Vector:
+def resolved(model: NullModel) -> Vector:
     """For each feature, the share of its residuals that the spline's own error cannot be."""
     # A measure of spread is only as well resolved as the features that it was made from.
     noise, sample = model.noise, model.sample
@@ -34,7 +35,7 @@ def resolved(model: IndexModel) -> Vector:
 class Scores:
     """The totals t, and the terms sᵢ, of one model for any T, which is times the root weights."""
 
-    def __init__(self, model: IndexModel) -> None:
+    def __init__(self, model: NullModel) -> None:
         self.model, self.residuals = model, model.final_residuals * resolved(model)[:, None]
 
     @cached_property
@@ -59,7 +60,7 @@ class Scores:
         return terms
 
 
-def _expected(model: IndexModel) -> Matrix:
+def _expected(model: NullModel) -> Matrix:
     """Errors of the size that is expected given u, whatever was seen.
 
     A rare level may hold no rare event. Its residuals are then all small and of one sign, and their
@@ -67,7 +68,7 @@ def _expected(model: IndexModel) -> Matrix:
     """
     squares = model.errors.T**2
     hazards, root = model.sample.hazards, model.sample.root
-    variance = hazards.column("variance") if hazards else model.smoothed(squares / root) * root
+    variance = hazards.rows.w[:, None] if hazards else model.smoothed(squares / root) * root
     # A row's errors are scaled together, or those of many classes would all come to look alike.
     expected = np.maximum(variance, 0).sum(axis=1)
     return model.errors * np.sqrt(expected / (squares.sum(axis=1) + 1e-300))
@@ -176,10 +177,4 @@ def combined(blocks: Sequence[Block]) -> float:
 
     It is valid for any of a test's blocks, and can only fall as the others join.
     """
-    return simes((block.pvalue(), share) for share, block in blocks)
-
-
-def simes(tests: Iterable[tuple[float, float]]) -> float:
-    """From pairs of a p-value and its share of the level."""
-    pvalues, shares = np.array(sorted(tests)).T
-    return min(float((pvalues / shares.cumsum()).min()), 1.0)
+    return simes((share, block.pvalue()) for share, block in blocks)

@@ -13,8 +13,8 @@ from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.spectrum import eigen, squared_sines
 from sdrformula.engine.subsample import spaced
 from sdrformula.engine.types import Matrix
-from sdrformula.inference.sufficiency.blocks import tempered
-from sdrformula.inference.sufficiency.model import IndexModel, choose_knots
+from sdrformula.index.checks import tempered
+from sdrformula.inference.sufficiency.model import NullModel, choose_knots
 from sdrformula.inference.sufficiency.sample import Sample
 
 RIVALS, TRIAL_STEPS, STEPS = 3, 2, 8
@@ -35,9 +35,9 @@ class BasisSearch:
         self, sample: Sample, own: Callable[[int], Matrix | None], dummies: Matrix
     ) -> None:
         self.sample, self.own, self.dummies = sample, own, dummies
-        self.models = [IndexModel(sample, np.empty((sample.z.shape[1], 0)))]
+        self.models = [NullModel(sample, np.empty((sample.z.shape[1], 0)))]
 
-    def model(self, d: int) -> IndexModel:
+    def model(self, d: int) -> NullModel:
         for k in range(len(self.models), d + 1):
             self.models.append(best_model(self.sample, [self.own(k), *self._starts_above(k - 1)]))
         return self.models[d]
@@ -62,7 +62,7 @@ class BasisSearch:
         """Whether a quick look finds that one more direction would pay for its parameters."""
         null, n = self.model(d), self.sample.nobs
         needed = null.deviance - 2 * null.complement.shape[1] - len(null.deviances) * np.log(n)
-        best = min((IndexModel(self.sample, b) for b in self._starts_above(d)), key=_deviance)
+        best = min((NullModel(self.sample, b) for b in self._starts_above(d)), key=_deviance)
         return bool(best.refined(TRIAL_STEPS, needed).deviance < needed)
 
     def _starts_above(self, d: int) -> list[Matrix]:
@@ -74,17 +74,17 @@ class BasisSearch:
         return [gradient_axes(self.sample), *sliced_axes(self.sample)]
 
 
-def best_model(sample: Sample, starts: Iterable[Matrix | None]) -> IndexModel:
+def best_model(sample: Sample, starts: Iterable[Matrix | None]) -> NullModel:
     """Race the most promising starts for a few steps, and polish the winner."""
-    models: list[IndexModel] = []
+    models: list[NullModel] = []
     for basis in starts:
         if basis is not None and not any(_same(basis, model.basis) for model in models):
-            models = sorted([*models, IndexModel(sample, basis)], key=_deviance)[:RIVALS]
+            models = sorted([*models, NullModel(sample, basis)], key=_deviance)[:RIVALS]
     best = min((model.refined(TRIAL_STEPS) for model in models), key=_deviance)
-    return IndexModel(sample, best.refined(STEPS).basis).refined(STEPS)  # on knots that now suit it
+    return NullModel(sample, best.refined(STEPS).basis).refined(STEPS)  # on knots that now suit it
 
 
-def reflected(model: IndexModel, dummies: Matrix) -> IndexModel:
+def reflected(model: NullModel, dummies: Matrix) -> NullModel:
     """After moving any level of a factor that fits better on the other side of the link's turn.
 
     About a turn, a level fits nearly as well on either side, and no small step leads across.
@@ -106,35 +106,35 @@ def reflected(model: IndexModel, dummies: Matrix) -> IndexModel:
     return model
 
 
-def polished(sample: Sample, basis: Matrix, steps: int = STEPS) -> IndexModel:
+def polished(sample: Sample, basis: Matrix, steps: int = STEPS) -> NullModel:
     """The optimum near `basis`, with as many knots as it needs."""
-    return enriched(IndexModel(sample, basis).refined(steps), min(steps, TRIAL_STEPS))
+    return enriched(NullModel(sample, basis).refined(steps), min(steps, TRIAL_STEPS))
 
 
-def enriched(model: IndexModel, steps: int = TRIAL_STEPS) -> IndexModel:
+def enriched(model: NullModel, steps: int = TRIAL_STEPS) -> NullModel:
     """The model on ever more knots, for as long as some fit uses nearly all that it has."""
     while model.saturation >= SATURATED:
         knots = choose_knots(model.sample, model.basis, MORE_KNOTS * model.richness)
         if sum(map(len, knots)) <= sum(map(len, model.knots)):
             break
-        model = IndexModel(model.sample, model.basis, knots).refined(steps)
+        model = NullModel(model.sample, model.basis, knots).refined(steps)
     return model
 
 
-def clearly_worse(model: IndexModel, best: IndexModel, scale: float = 1.0) -> bool:
+def clearly_worse(model: NullModel, best: NullModel, scale: float = 1.0) -> bool:
     """Whether a basis lies outside the 99.9% confidence region about the best."""
     p, d = best.basis.shape
     return bool(scale * (model.deviance - best.deviance) > scipy.special.chdtri(d * (p - d), 0.001))
 
 
-def widened(model: IndexModel, moments: Matrix | None = None) -> list[Matrix]:
+def widened(model: NullModel, moments: Matrix | None = None) -> list[Matrix]:
     """The model's basis, with either of the two directions that its residuals depend on most."""
     moments = residual_moments(model) if moments is None else moments
     directions = model.complement @ eigen(moments @ moments.T)[1][:, :2]
     return [np.column_stack([model.basis, direction]) for direction in directions.T]
 
 
-def residual_moments(model: IndexModel) -> Matrix:
+def residual_moments(model: NullModel) -> Matrix:
     """Of the residuals with each direction left out: alone, times an index, and times another.
 
     By Stein's lemma, they lie along the directions that the model lacks.

@@ -12,16 +12,18 @@ import scipy
 from sdrformula.engine.fit import Fit
 from sdrformula.engine.threads import cores, own_threads, share_out
 from sdrformula.engine.types import Matrix, Vector
-from sdrformula.errors import DataError, fits_in_memory
+from sdrformula.errors import DataError, fits_in_memory, warn
+from sdrformula.index.checks import TREND, simes
 from sdrformula.inference.determined import Dependence
 from sdrformula.inference.sufficiency.blocks import dimension_blocks
-from sdrformula.inference.sufficiency.model import IndexModel
+from sdrformula.inference.sufficiency.heldout import held_out_pvalue, nearly_separate
+from sdrformula.inference.sufficiency.model import NullModel
 from sdrformula.inference.sufficiency.parts import PART_ROWS, Parts
 from sdrformula.inference.sufficiency.plane import Plane, plane_for
-from sdrformula.inference.sufficiency.predictors import TREND, Null, Split, any_trend, nearest
-from sdrformula.inference.sufficiency.ratio import ratio_pvalue, with_ratio
+from sdrformula.inference.sufficiency.predictors import Null, Split, any_trend, nearest
+from sdrformula.inference.sufficiency.ratio import explained, ratio_pvalue, with_ratio
 from sdrformula.inference.sufficiency.sample import Sample
-from sdrformula.inference.sufficiency.scores import Block, Statistic, combined, merged, simes
+from sdrformula.inference.sufficiency.scores import RESOLUTION, Block, Statistic, combined, merged
 from sdrformula.inference.sufficiency.search import (
     STEPS,
     TRIAL_STEPS,
@@ -38,8 +40,10 @@ LEVEL = 0.05
 TOLERABLE_ANGLE = 20  # degrees; within it, scores correlate above 0.94 and give the same plot
 TOLERABLE_LOSS = 0.05  # of the variance of a class indicator
 DOUBTFUL = 0.1  # a p-value below this is worth a longer search
+CLEAR = 0.001  # a p-value below this is not worth cross-validation
 DECISIVE = 1e-20  # a p-value below this is not worth more rows or blocks
 MOST_GROUPS = 500
+MOST_UNASKED = 4  # directions to allow for in a test of predictors, however few the fit shows
 SLICED = ("sir", "save", "directional")  # their verdicts are the same, since none leads the search
 STEP_OPERATIONS = 1e10  # a search takes a hundred steps or so
 
@@ -164,8 +168,8 @@ class Sufficiency:
         pvalue = self._test_by_search(d)
         if d or self.parts.first.located > 1:
             return pvalue
-        rest = pvalue, 1 - TREND
-        return simes([rest] if pvalue < DECISIVE else [rest, (self._test_slopes(), TREND)])
+        rest = 1 - TREND, pvalue
+        return simes([rest] if pvalue < DECISIVE else [rest, (TREND, self._test_slopes())])
 
     def _test_slopes(self) -> float:
         """The F test of `lm`, or the likelihood-ratio test of `glm` or `coxph`."""
@@ -186,14 +190,17 @@ class Sufficiency:
         pvalue = self._test_best(d)
         if d + 1 == self.parts.scale.p or self.obstacle(d + 1):
             return pvalue
-        search, ratio = self._search, 1.0
+        search, ratio, held_out = self._search, 1.0, 1.0
         normal = not search.sample.discrete  # or else its likelihood is too far from the truth
-        if pvalue < DOUBTFUL or (normal and search.promising(d)):
+        separate = pvalue >= CLEAR and nearly_separate(search.model(d))
+        if pvalue < DOUBTFUL or separate or (normal and search.promising(d)):
             if d and search.revisit(d):
                 pvalue = self._test_best(d)
             if normal and pvalue >= DECISIVE:
                 ratio = ratio_pvalue(enriched(search.model(d)), enriched(search.model(d + 1)))
-        return with_ratio(pvalue, ratio, d) if normal else pvalue
+            if separate:  # the scores have few residuals to go on, and spend little of the level
+                held_out = 2 * held_out_pvalue(search.model(d))
+        return min(with_ratio(pvalue, ratio, d) if normal else pvalue, held_out)
 
     def _test_best(self, d: int) -> float:
         """Test the search's best model: on its own sample and, unless that is plain, on all."""
@@ -204,13 +211,13 @@ class Sufficiency:
             return combined(found)
         return self._test_all(self._on_first_part(model))
 
-    def _test_all(self, model: IndexModel) -> float:
+    def _test_all(self, model: NullModel) -> float:
         """Test a model of the first part on every part, and learn from them all."""
         order, d = self.fit.method.aim.order, model.basis.shape[1]
         found = _until_decisive(dimension_blocks(model, order, True))
         information, score, moments = *model.normal_equations, residual_moments(model)
 
-        def read(part: IndexModel) -> tuple[list[Block], Matrix, Vector, Matrix]:
+        def read(part: NullModel) -> tuple[list[Block], Matrix, Vector, Matrix]:
             blocks = list(dimension_blocks(part, order, False))
             return blocks, *part.normal_equations, residual_moments(part)
 
@@ -224,7 +231,7 @@ class Sufficiency:
         self._informed[d + 1] = np.linalg.qr(np.hstack([self._bases[d], further])).Q
         return combined(found)
 
-    def _on_first_part(self, model: IndexModel) -> IndexModel:
+    def _on_first_part(self, model: NullModel) -> NullModel:
         """The model that the search found on a sample, fitted again on many more rows.
 
         A direction may be too faint to show in that sample. So two bases that have seen every row
@@ -241,7 +248,7 @@ class Sufficiency:
             return best
         return next((rival for rival in rivals if not clearly_worse(rival, best)), best)
 
-    def on_later_parts(self, f: Callable[[IndexModel], T], model: IndexModel) -> Iterator[T]:
+    def on_later_parts(self, f: Callable[[NullModel], T], model: NullModel) -> Iterator[T]:
         """`f` of the model's basis on each part but the first."""
         for batch in self._later_parts():
             yield from share_out(lambda j: f(model.on(self.parts[j], model.basis)), batch)
@@ -282,7 +289,16 @@ class Sufficiency:
             return np.nan
         if (own := self.own_basis(d)) is None:
             return 90.0
-        return float(np.degrees(scipy.linalg.subspace_angles(own, self.basis(d))[0]))
+        return float(np.degrees(scipy.linalg.subspace_angles(own, self._evident(d))[0]))
+
+    def _evident(self, d: int) -> Matrix:
+        """The best d directions, or as many as the tests can see: any more are made of noise."""
+        return self.basis(max(self.needed(d), 1))
+
+    @own_threads()
+    def explained(self, d: int) -> float:
+        """The share of y's variation that the best d directions explain (Cox and Snell 1989)."""
+        return explained(self._search.model(d), self._search.model(0))
 
     @own_threads()
     def misdirected(self, d: int, shown: int | None = None) -> bool:
@@ -300,12 +316,14 @@ class Sufficiency:
             return False
         if (own := self.own_basis(shown)) is None:
             return True
-        sample, basis = self._search.sample, self.basis(d)
+        sample, basis = self._search.sample, self._evident(d)
         far = np.degrees(scipy.linalg.subspace_angles(own, basis)[0]) > TOLERABLE_ANGLE
         if not (far or sample.discrete):
             return False
         best, model = (polished(sample, b, steps=0) for b in (basis, own))
         lost = (model.noise**2 - best.noise**2)[: sample.located].max()
+        if best.noise[: sample.located].max() < 2 * RESOLUTION:  # the noise is the spline's own
+            far = far and lost > RESOLUTION**2
         return bool(far or lost > TOLERABLE_LOSS) and clearly_worse(model, best)
 
     def carrying(self, d: int) -> int | None:
@@ -322,16 +340,16 @@ class Sufficiency:
 
     @own_threads()
     def test_predictors(
-        self, contrasts: Sequence[Matrix], d: int, start: Matrix | None = None
+        self, contrasts: Sequence[Matrix], d: int | None, start: Matrix | None = None
     ) -> list[Restricted]:
-        """For each contrast C, test that C′β = 0 for every direction β, given d of them.
+        """For each contrast C, test that C′β = 0 for every direction β, given as many as y needs.
 
-        C has a row for each column that the fit kept. `start`, on the x scale, is a basis that is
-        known to suffice; by default, the best one.
+        C has a row for each column that the fit kept. At most `d` directions are allowed for.
+        `start`, on the x scale, is a basis that is known to suffice, which saves a search.
         """
         order, curved = self.fit.method.aim.order, None
         if not self.obstacle(1):
-            basis = self.basis(d) if start is None else np.linalg.qr(self.parts.to_z(start)).Q
+            basis = self._enough(d) if start is None else np.linalg.qr(self.parts.to_z(start)).Q
             curved = polished(self.parts.first, basis, TRIAL_STEPS * (len(self.parts) == 1))
         full = Null.of(curved, self._plane)
 
@@ -356,6 +374,13 @@ class Sufficiency:
                     asked[k].found[:] = merged(asked[k].found, blocks)
         spanned = Restricted(1.0, -np.inf, None)  # by the other columns
         return [self._answer(asked[k], full) if k in asked else spanned for k in range(len(splits))]
+
+    def _enough(self, most: int | None) -> Matrix:
+        """As many directions as y is seen to need. A spare one would follow the noise."""
+        d = self.needed(most or max(self.fit.numdir, MOST_UNASKED))
+        if reason := self.obstacle(d):
+            warn(f"y needs {d} directions or more, but the test allows for {d - 1}: {reason}.")
+        return self.basis(d - bool(reason))
 
     def _answer(self, question: "_Question", full: Null) -> Restricted:
         (inside, _), null, found = question

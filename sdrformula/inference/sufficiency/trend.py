@@ -11,8 +11,8 @@ from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.hypothesis import chi2_sf
 from sdrformula.engine.spectrum import eigen, pseudo_inverse_root
 from sdrformula.engine.types import Matrix, Tensor, Vector
-from sdrformula.inference.sufficiency.blocks import tempered
-from sdrformula.inference.sufficiency.model import MOST_LEVERAGE, IndexModel
+from sdrformula.index.checks import tempered
+from sdrformula.inference.sufficiency.model import MOST_LEVERAGE, NullModel
 from sdrformula.inference.sufficiency.plane import Plane
 from sdrformula.inference.sufficiency.scores import Scores, resolved
 
@@ -34,13 +34,13 @@ class Trend(NamedTuple):
         Their coefficients, if the model holds them already.
     """
 
-    model: IndexModel
+    model: NullModel
     columns: list[Matrix]
     total: Vector
     fitted: Vector | None = None
 
     @classmethod
-    def added(cls, model: IndexModel, columns: Sequence[Matrix]) -> "Trend":
+    def added(cls, model: NullModel, columns: Sequence[Matrix]) -> "Trend":
         """Of columns that the model lacks: a score test."""
         size = np.sqrt(sum(np.vdot(own, own) for own in columns) / model.sample.nobs) + 1e-100
         left = model.partialled([own / size for own in columns])
@@ -48,7 +48,7 @@ class Trend(NamedTuple):
         return cls(model, left, np.sum([r @ t for r, t in zip(residuals, left, strict=True)], 0))
 
     @classmethod
-    def held(cls, model: IndexModel, outside: Matrix) -> "Trend":
+    def held(cls, model: NullModel, outside: Matrix) -> "Trend":
         """Of directions that the model holds, in its linear form: Wald's test, with no refit."""
         contrast, fitted = model.beyond(outside)
         spread = model.covariance @ contrast.T
@@ -142,7 +142,7 @@ class FTest(NamedTuple):
 
 
 def _variance(
-    model: IndexModel, columns: Matrix, errors: Vector, leverage: Vector, df: float, alike: bool
+    model: NullModel, columns: Matrix, errors: Vector, leverage: Vector, df: float, alike: bool
 ) -> tuple[float, float, float]:
     """Of the effects of orthonormal `columns`, on average; and the degrees of freedom of F.
 
@@ -152,8 +152,8 @@ def _variance(
     sample, squares, shares = model.sample, errors**2, squared_norms(columns)
     counts, dispersion, rank = sample.counts, squares.sum() / df + 1e-12, round(shares.sum())
     shares /= rank
-    if isinstance(model, Plane) and model.scoring is not None:
-        known = model.scoring.variance / counts
+    if isinstance(model, Plane) and model.working:
+        known = model.working.rows.w / counts
         tail = chi2_sf(np.sum(squares / known), df) if model.kind == "poisson" else 0.5
         if OVERDISPERSED < tail < 1 - SURPRISE:
             return shares @ known, rank, CERTAIN
@@ -172,7 +172,7 @@ def _variance(
     return seen, np.clip(1 / max(unevenness, 1e-12), 1, rank), min(1 / concentration, df)
 
 
-def _spread(model: IndexModel) -> Vector:
+def _spread(model: NullModel) -> Vector:
     """Each row's variance over the usual, if its log is seen to follow the index or the weights."""
     if model in _SPREADS:
         return _SPREADS[model]
@@ -188,4 +188,4 @@ def _spread(model: IndexModel) -> Vector:
     return _SPREADS.setdefault(model, np.exp(seen * fitted / root[:, 0]))
 
 
-_SPREADS: WeakKeyDictionary[IndexModel, Vector] = WeakKeyDictionary()
+_SPREADS: WeakKeyDictionary[NullModel, Vector] = WeakKeyDictionary()
