@@ -66,21 +66,18 @@ def clusters(runs=60):
         print_row(name, *cells(np.equal(found, d)))
 
 
-def intervals(runs=5):
-    print_header("y", "Method", "Fits", "With the note", "Covered without it", "Covered with it")
+def intervals(runs=3):
+    print_header("y", "Method", "Fits", "Covered")
     for name in SHOWN[1:]:
-        shares = {True: [], False: []}
+        shares = []
         for res, basis, rng in fits(name, runs):
             try:
                 boot = res.bootstrap(LINKS[name].d, 59, rng)
             except DataError:
                 continue
             if not res.dropped:
-                shares[bool(boot.note)].append(covered(boot, res.model.exog, basis))
-        rates = (f"{100 * np.mean(shares[k]):.0f}" if shares[k] else "" for k in (False, True))
-        print_row(
-            name, LINKS[name].method, sum(map(len, shares.values())), len(shares[True]), *rates
-        )
+                shares.append(covered(boot, res.model.exog, basis))
+        print_row(name, LINKS[name].method, len(shares), f"{100 * np.mean(shares):.0f}")
 
 
 if __name__ == "__main__":
