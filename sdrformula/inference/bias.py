@@ -30,19 +30,20 @@ def needed_span(tests: Sufficiency, d: int) -> tuple[Matrix | None, str]:
         return None, reason
     if k >= tests.parts.scale.p:  # a ridge keeps aliased columns
         return None, ""
-    if (basis := _by_auto(fit, k)) is None or _is_beaten(tests, basis):
+    if (basis := _by_auto(fit, d, k)) is None or _is_beaten(tests, basis):
         basis = tests.parts.scale.whiten @ tests.basis(k)
     return basis[kept], ""
 
 
-def _by_auto(fit: Fit, k: int) -> Matrix | None:
-    """None if it does not take these data."""
+def _by_auto(fit: Fit, least: int, most: int) -> Matrix | None:
+    """As many as it finds, for a spare one would hide bias. None if it does not take these data."""
     if len(fit.source.schema.responses) > 1:
         return None
     source = fit.source.with_outcomes(fit.source.outcomes().replace(labels=None))
     try:
         with warnings.catch_warnings(action="ignore", category=SDRWarning):  # not the user's fit
-            return fit_method(Auto(), source, k).estimate.basis(k)
+            found = fit_method(Auto(), source, most).estimate
+            return found.basis(min(max(found.dimension or 0, least), most))
     except (DataError, TooLargeError):
         return None
 
