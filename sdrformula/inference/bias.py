@@ -36,7 +36,7 @@ def needed_span(tests: Sufficiency, d: int) -> tuple[Matrix | None, str]:
 
 
 def _by_auto(fit: Fit, least: int, most: int) -> Matrix | None:
-    """As many as it finds, for a spare one would hide bias. None if it does not take these data."""
+    """As many as it finds, as a spare one would hide bias. None if it does not take the data."""
     if len(fit.source.schema.responses) > 1:
         return None
     source = fit.source.with_outcomes(fit.source.outcomes().replace(labels=None))
