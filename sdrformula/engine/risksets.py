@@ -140,8 +140,8 @@ def efron_steps(
     whole = events / (staying + failing)
     partial, d = whole.copy(), np.bincount(rank, event if counts is None else event * counts)
     if len(tied := np.flatnonzero((d > 1) & (failing > 0))):
-        others, d = staying[tied] / failing[tied], d[tied].astype(float)
-        harmonic, rate = _harmonic(others * d, d), events[tied] / failing[tied]
+        others, size = staying[tied] / failing[tied], d[tied].astype(float)
+        harmonic, rate = _harmonic(others * size, size), events[tied] / failing[tied]
         whole[tied], partial[tied] = rate * harmonic, rate * (1 - others * harmonic)
     return whole, partial
 

@@ -56,6 +56,13 @@ class Schema(NamedTuple):
     covariates: tuple[str, ...] = ()
     absorbed: tuple[str, ...] = ()
 
+    def of_columns(self, kept: list[int]) -> "Schema":
+        """For an x of only these columns."""
+        place = {j: k for k, j in enumerate(kept)}
+        terms = ([tuple(place[j] for j in own if j in place) for own in t] for t in self.factors)
+        factors = tuple(FactorTerm(*term) for term in terms if term[0])
+        return self._replace(columns=tuple(self.columns[j] for j in kept), factors=factors)
+
 
 @dataclass(frozen=True, eq=False)
 class Batch:

@@ -17,6 +17,7 @@ import scipy
 
 from sdrformula.engine.cells import cell_sums, scatter
 from sdrformula.engine.fit import Estimate, Fit
+from sdrformula.engine.progress import progress
 from sdrformula.engine.source import Batch
 from sdrformula.engine.spectrum import inverse_root
 from sdrformula.engine.types import Matrix, Seed, Tensor, Vector
@@ -27,7 +28,6 @@ from sdrformula.inference.resample import (
     Refits,
     Resampler,
     check_refits,
-    progress,
     threaded,
 )
 

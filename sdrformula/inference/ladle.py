@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from sdrformula.engine.fit import Estimate, Fit, Spectrum
+from sdrformula.engine.progress import progress
 from sdrformula.engine.source import Batch
 from sdrformula.engine.types import Tensor, Vector
 from sdrformula.errors import UnsupportedError
 from sdrformula.inference.draws import with_replacement
-from sdrformula.inference.resample import Resampler, check_refits, need_spectrum, progress, threaded
+from sdrformula.inference.resample import Resampler, check_refits, need_spectrum, threaded
 
 STEADY = 0.2  # of 1 less the product of the canonical correlations
 

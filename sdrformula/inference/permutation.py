@@ -8,6 +8,7 @@ import scipy
 
 from sdrformula.engine.counts import MOST_REPEATED
 from sdrformula.engine.fit import Estimate, Fit, Spectrum
+from sdrformula.engine.progress import progress
 from sdrformula.engine.slicing import rank_shares
 from sdrformula.engine.source import Batch
 from sdrformula.engine.types import Codes, Matrix, Seed, Tensor, Vector
@@ -19,7 +20,6 @@ from sdrformula.inference.resample import (
     check_refits,
     group_members,
     need_spectrum,
-    progress,
     threaded,
 )
 from sdrformula.inference.sufficiency import LEVEL, Sufficiency

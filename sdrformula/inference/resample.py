@@ -4,14 +4,10 @@ A procedure says how to `draw` copies and what to `read` from each refit. Method
 whole stack of copies get them a few megabytes at a time; the others are refitted one by one.
 """
 
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from copy import copy
 from functools import wraps
 from itertools import chain
-from threading import Lock
-from time import monotonic
 from typing import Concatenate, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -19,6 +15,7 @@ import numpy as np
 from sdrformula.engine.cells import cell_members, indicator
 from sdrformula.engine.counts import parent_rows, repeated
 from sdrformula.engine.fit import Estimate, Fit, Spectrum, fit_method
+from sdrformula.engine.progress import Advance
 from sdrformula.engine.source import Batch, MemorySource, Schema
 from sdrformula.engine.threads import share_out, threads_for
 from sdrformula.engine.types import Codes, Matrix, Tensor
@@ -31,10 +28,7 @@ T = TypeVar("T")
 # A stack fills a core's cache; but copies share the cost of slicing y, so large ones go in eights.
 CACHED_VALUES, LEAST_COPIES, MOST_VALUES = 2**16, 8, 2**21
 
-QUIET_SECONDS = 2.0
 MOST_REFITS = 10**6  # minutes for the smallest fit, and a Monte Carlo error under 0.001
-
-Advance = Callable[[int], None]
 
 Draw = Callable[[int], Batch]
 """Makes b copies: x is (b, n, p); weights, of mean 1, and counts are None, (n,) or (b, n)."""
@@ -125,8 +119,8 @@ class Resampler:
     def run(self, count: int, draw: Draw, read: Read, advance: Advance, extra: int = 0) -> Refits:
         """Refit on `count` copies of the rows, which have `extra` more columns."""
         schema, (n, p) = self.fit.source.schema, self.rows.x.shape
-        names = [schema.columns[j] for j in self.fit.estimate.scale.kept]
-        schema = schema._replace(columns=(*names, *(f"noise {j + 1}" for j in range(extra))))
+        schema = schema.of_columns(self.fit.estimate.scale.kept.tolist())
+        schema = schema._replace(columns=schema.columns + ("noise",) * extra)
         height = 1
         if self._whiten is not None:
             cells = 1 if self.slices is None else self.slices.count
@@ -215,7 +209,7 @@ def need_spectrum(fit: Fit, purpose: str) -> Spectrum:
     """The estimate, for a procedure that needs eigenvalues."""
     if not isinstance(fit.estimate, Spectrum):
         raise UnsupportedError(
-            f'{purpose} needs the eigenvalues of a kernel, and method="{fit.method.name}" has '
+            f'{purpose} needs a kernel of moments, and method="{fit.method.name}" has '
             'none. Use select_dimension(), with by="cv" if need be.'
         )
     return fit.estimate
@@ -228,24 +222,3 @@ def check_refits(option: str, count: int, least: int) -> None:
         raise TooLargeError(
             f"{option}={count} is over the limit of {MOST_REFITS:,}. Lower {option}."
         )
-
-
-@contextmanager
-def progress(label: str, total: int) -> Iterator[Advance]:
-    """Gives a function that counts finished fits, and opens a bar on stderr after a while."""
-    start, done, bar, lock = monotonic(), 0, None, Lock()
-
-    def advance(count: int) -> None:
-        nonlocal done, bar
-        with lock:  # fits may finish in several threads
-            done += count
-            if bar is not None:
-                bar.update(count)
-            elif sys.stderr is not None and done < total and monotonic() - start > QUIET_SECONDS:
-                from tqdm import tqdm
-
-                bar = tqdm(desc=label, total=total, initial=done, unit="fit", file=sys.stderr)
-                cleanup.callback(bar.close)
-
-    with ExitStack() as cleanup:
-        yield advance

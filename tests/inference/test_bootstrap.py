@@ -22,7 +22,6 @@ from sdrformula import (
 from sdrformula.engine.fit import Estimate, Method
 from sdrformula.engine.scale import Centre
 from sdrformula.engine.source import Batch
-from sdrformula.inference import resample
 from sdrformula.inference.draws import with_replacement
 
 rng = np.random.default_rng(0)
@@ -169,6 +168,20 @@ def test_a_method_without_weights_gets_repeated_rows_and_may_give_any_basis_of_i
     assert boot.stability == pytest.approx(1)
 
 
+def test_a_refit_knows_where_the_factors_are_once_a_column_is_dropped():
+    seen = []
+
+    class Spy(METHODS["sir"]):
+        def fit(self, source, numdir):
+            seen.append(source.schema)
+            return super().fit(source, numdir)
+
+    data = pd.DataFrame({"y": LINEAR, "k": 1.0, "a": X[:, 0], "g": np.resize(list("uvw"), N)})
+    with pytest.warns(UserWarning, match="Dropped 'k'"):
+        SDR.from_formula("y ~ .", data, Spy()).fit().bootstrap(1, 2, rng=0)
+    assert [seen[-1].columns[j] for j in seen[-1].factors[0].columns] == ["gv", "gw"]
+
+
 def test_unequal_weights_cost_precision():
     weights = np.where(np.arange(N) % 4, 1e-3, 1)  # in effect, a quarter of the rows
     plain, weighted = (
@@ -266,6 +279,6 @@ def test_a_group_that_is_one_cluster_is_refused():
 def test_long_work_needs_no_stderr(monkeypatch):
     res = SDR(LINEAR, X).fit()
     expected = res.bootstrap(1, 200, rng=0).bse
-    monkeypatch.setattr(resample, "QUIET_SECONDS", -1)
+    monkeypatch.setattr("sdrformula.engine.progress.QUIET_SECONDS", -1)
     monkeypatch.setattr(sys, "stderr", None)  # as under pythonw
     assert res.bootstrap(1, 200, rng=0).bse.equals(expected)

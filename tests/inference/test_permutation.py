@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from sdrformula import METHODS, SDR, SDRError, SlicedMethod, UnsupportedError, sdr
+from sdrformula.engine.fit import Spectrum
 from sdrformula.engine.source import Batch
 from sdrformula.inference.permutation import shuffler
 
@@ -49,7 +50,7 @@ def test_ties_count_against_rejection():
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_finds_a_strong_signal_or_says_what_to_use(name):
     res = SDR(np.abs(X[:, 0]) < 1 if name == "convex" else Y, X, name, numdir=1).fit()
-    if res.eigenvalues is None:
+    if not isinstance(res.raw.estimate, Spectrum):
         with pytest.raises(UnsupportedError, match="select_dimension"):
             res.permutation_test(9, rng=0)
         return

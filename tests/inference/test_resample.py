@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from sdrformula import SDR, SIR, DataError, SDRError, SDRWarning, sdr, subspace_distance
-from sdrformula.inference import resample, stacks
+from sdrformula.inference import stacks
 from sdrformula.inference.bootstrap import with_replacement
 from sdrformula.inference.resample import Resampler
 
@@ -136,10 +136,10 @@ def test_memory_does_not_grow_with_the_number_of_permutations():
 
 def test_the_bar_appears_on_stderr_only_when_the_work_is_long(monkeypatch, capsys):
     res = SDR(Y, X).fit()
-    monkeypatch.setattr(resample, "QUIET_SECONDS", np.inf)
+    monkeypatch.setattr("sdrformula.engine.progress.QUIET_SECONDS", np.inf)
     res.permutation_test(9, rng=0)
     assert capsys.readouterr() == ("", "")
-    monkeypatch.setattr(resample, "QUIET_SECONDS", -1)
+    monkeypatch.setattr("sdrformula.engine.progress.QUIET_SECONDS", -1)
     res.permutation_test(9, rng=0)
     out, err = capsys.readouterr()
     assert out == ""
