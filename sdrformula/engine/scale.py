@@ -118,7 +118,7 @@ def project(x: Matrix, mean: Vector, matrix: Matrix, places: Codes | None = None
         out[rows if places is None else places[rows]] = (x[rows] - mean) @ matrix
 
     if len(x):
-        sum_in_threads(fill, tiles(len(x), max(BLOCK_VALUES // len(mean), 256)))
+        sum_in_threads(fill, tiles(len(x), max(BLOCK_VALUES // max(len(mean), 1), 256)))
     return out
 
 
