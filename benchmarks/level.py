@@ -1,7 +1,7 @@
-"""The level, power and coverage of the tests and intervals, where the truth is known.
+"""The level and power of the tests, where the truth is known.
 
 Usage: python -m benchmarks.level PART [runs], for PART one of
-real, designs, large, coverage and power.
+linear, real, designs, large and power.
 """
 
 import sys
@@ -10,11 +10,14 @@ from functools import cache
 
 import numpy as np
 
-from benchmarks.matrices import LINKS, SETS, Link, draw, matrix
+from benchmarks.matrices import FRESH, HARDER, LINKS, TUNING, Link, draw, matrix
+from benchmarks.power import linear
 from benchmarks.simulate import LAWS, generator, print_header, print_row
 from sdrformula import SDR, SDRWarning
 
-LINEAR, SQUARE, BINARY = (LINKS[name] for name in ("u + e/2", "u² + e/2", "u + 0.8e > 0"))
+SETS = {"used in design": [n for n in TUNING | HARDER if n != "ames"], "not used": list(FRESH)}
+LINKS = LINKS | {"exp(u + e), its mean": Link(1, "phdy", lambda u, e: np.exp(u[0] + e))}
+LINEAR, SQUARE = LINKS["u + e/2"], LINKS["u² + e/2"]
 RATIO = LINKS["u₁/(0.5 + (u₂ + 1.5)²) + 0.3e"]
 
 
@@ -49,26 +52,27 @@ def plasmode(name, label, runs):
 
 
 def real(runs=40):
-    """Each link over each set of real matrices; then each matrix over all the links."""
+    """Each link over the matrices of 100 rows or more; then each matrix over all links."""
     columns = ["True d rejected", "By the classical test", "Suggested d right", "Idle rejected"]
     print("Each cell:", " / ".join(SETS), "\n")
     print_header("y", "Method", *columns)
     for label, link in LINKS.items():
         rates = [
-            percent(np.vstack([plasmode(name, label, runs) for name in names]))
+            percent(
+                np.vstack(
+                    [plasmode(name, label, runs) for name in names if len(matrix(name)) >= 100]
+                )
+            )
             for names in SETS.values()
         ]
         cells = (" / ".join(cell) if any(cell) else "" for cell in zip(*rates, strict=True))
         print_row(label, f"`{link.method}`", *cells)
     print()
-    print_header("Matrix", "n × p", columns[0], "On its worst link", *columns[2:])
+    print_header("Matrix", "n × p", columns[0], *columns[2:])
     for name in (name for names in SETS.values() for name in names):
         each = [plasmode(name, label, runs) for label in LINKS]
         level, _, right, idle = percent(np.vstack(each))
-        worst = np.nanmax([np.nanmean(found[:, 0]) for found in each])
-        print_row(
-            name, " × ".join(map(str, matrix(name).shape)), level, f"{100 * worst:.0f}", right, idle
-        )
+        print_row(name, " × ".join(map(str, matrix(name).shape)), level, right, idle)
 
 
 def clustered(count, size):
@@ -136,8 +140,8 @@ DESIGNS = {
 
 
 def by_design(designs, links, runs, outcome):
-    """For each design, a cell for each link. The runs take the unseen matrices in turn."""
-    names = [name for name in SETS["unseen"] if matrix(name).shape[1] < 20]
+    """For each design, a cell for each link. The runs take the fresh matrices in turn."""
+    names = [name for name in FRESH if len(matrix(name)) >= 100]
     print_header("Design", *links)
     for title, design in designs.items():
         cells = []
@@ -162,32 +166,6 @@ def large(runs=24):
     print("Each cell: true d rejected / suggested d right / idle predictor rejected\n")
     links = {"u + e/2": LINEAR, "u² + e/2": SQUARE, "The ratio": RATIO}
     by_design({f"{n:,} rows": rows(n) for n in (10_000, 100_000)}, links, runs, _tested)
-
-
-def coverage(runs=60):
-    """Of `tidy`'s intervals, among those given, at the true dimension."""
-    print("Each cell: coverage / intervals withheld\n")
-    links = {"u + e/2": LINEAR, "u² + e/2": SQUARE, "u + 0.8e > 0": BINARY, "The ratio": RATIO}
-    links["u/5 + e"] = Link(1, "sir", lambda u, e: u[0] / 5 + e)
-    for method in ("auto", "mave", "opg"):
-
-        def covered(link, x, found, options, method=method):
-            res = SDR(found.y, x, method, **options).fit()
-            kept = [name not in res.dropped for name in res.model.exog_names]
-            table, scores = (
-                res.tidy(link.d),
-                x[:, kept] / x[:, kept].std(axis=0) @ res.loadings(link.d),
-            )
-            # The basis of the true subspace whose scores covary with these as these do themselves.
-            both = np.cov(np.hstack([scores, x @ found.basis]).T, bias=True)[: link.d]
-            truth = found.basis @ np.linalg.solve(both[:, link.d :], both[:, : link.d])
-            truth = (truth * x.std(axis=0)[:, None])[kept].T.ravel()
-            inside = (table.conf_low <= truth) & (truth <= table.conf_high)
-            return inside[table.std_error.notna()].mean(), table.std_error.isna().mean()
-
-        plain = {f"`{method}`": lambda x, link, rng: (x, draw(x, link, rng), {})}
-        more = {f"`{method}`, 40 clusters of 10": clustered(40, 10)} if method != "opg" else {}
-        by_design(plain | more, links, runs, covered)
 
 
 def additive(g, second):
@@ -239,5 +217,5 @@ def power(runs=100):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", SDRWarning)
     warnings.filterwarnings("ignore", "Mean of empty slice")
-    parts = {f.__name__: f for f in (real, designs, large, coverage, power)}
+    parts = {f.__name__: f for f in (linear, real, designs, large, power)}
     parts[sys.argv[1]](*map(int, sys.argv[2:]))

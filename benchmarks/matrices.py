@@ -60,7 +60,17 @@ UNSEEN = {
     "swiss": lambda: _r("datasets", "swiss"),
     "cells": lambda: _r("modeldata", "cells", without="case class").iloc[:, :40],
 }
-"""These were chosen before any constant was, and none was set on them."""
+FRESH = {
+    "Carseats": lambda: _r("ISLR", "Carseats", without="Sales"),
+    "birthwt": lambda: _r("MASS", "birthwt", without="low bwt"),
+    "Prestige": lambda: _r("carData", "Prestige", "education income women census"),
+    "Credit": lambda: _r("ISLR", "Credit", without="ID Balance Rating"),
+    "mtcars": lambda: _r("datasets", "mtcars", "disp hp drat wt qsec"),
+    "airquality": lambda: _r("datasets", "airquality"),
+    "mroz": lambda: _r("wooldridge", "mroz", "kidslt6 kidsge6 age educ huswage faminc city exper"),
+    "bdims": lambda: _r("openintro", "bdims", "che_gi wai_gi hip_gi thi_gi cal_gi wri_gi age sex"),
+}
+"""No constant of the tests was set on these."""
 
 SETS = {"tuning": TUNING, "harder": HARDER, "unseen": UNSEEN}
 
@@ -68,7 +78,7 @@ SETS = {"tuning": TUNING, "harder": HARDER, "unseen": UNSEEN}
 @cache
 def matrix(name):
     """Complete rows, with dummies for factors, and every column standardised."""
-    frame = (TUNING | HARDER | UNSEEN)[name]().dropna()
+    frame = (TUNING | HARDER | UNSEEN | FRESH)[name]().dropna()
     if len(frame) > MOST_ROWS:
         frame = frame.sample(MOST_ROWS, random_state=0)
     x = pd.get_dummies(frame, drop_first=True).to_numpy(float)

@@ -11,9 +11,9 @@ from scipy import stats
 
 from benchmarks.matrices import matrix
 from benchmarks.simulate import generator, print_header, print_row
-from sdrformula import SDR, Surv
+from sdrformula import SDR, DataError, Surv
 
-SIZES = {18: "cpus", 32: "Pima", 47: "swiss", 102: "quakes", 442: "CPS1985"}
+SIZES = {18: "Prestige", 32: "mtcars", 47: "Credit", 102: "birthwt", 400: "Carseats"}
 NONCENTRALITY = 2.7  # in standard errors, for a power of about 75% at large n
 
 
@@ -91,7 +91,7 @@ def rates(kind, n, effect, overall, runs):
         while len(found) < runs:
             try:
                 found.append(_run(kind, n, effect, overall, rng))
-            except (ValueError, np.linalg.LinAlgError):  # y is constant, or R's fit fails
+            except (DataError, np.linalg.LinAlgError):  # y is constant, or R's fit fails
                 continue
     return 100 * np.mean(np.array(found) <= 0.05, axis=0)
 

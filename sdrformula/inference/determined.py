@@ -6,6 +6,7 @@ of its test is true by construction, whatever y is, and only its variables can b
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -36,8 +37,9 @@ class Dependence:
         self.terms = [term for term in data.terms if kept.intersection(term.columns)]
         self.inputs = {term.label: data.term_inputs(term) for term in self.terms}
         single = [term for term in self.terms if len(term.columns) == 1]
-        for product, *factors in _products(self._columns(single)):
-            label, inputs = single[product].label, (self.inputs[single[j].label] for j in factors)
+        columns = self._columns(single)
+        for made, *sources in chain(_logarithms(columns), _products(columns)):
+            label, inputs = single[made].label, (self.inputs[single[j].label] for j in sources)
             if self.inputs[label].isdisjoint(both := frozenset().union(*inputs)):
                 self.inputs[label] = both  # it was worked out before the formula saw it
 
@@ -95,6 +97,16 @@ class Dependence:
 
     def _columns(self, terms: Sequence[Term]) -> Matrix:
         return self.x[:, [j for term in terms for j in term.columns]]
+
+
+def _logarithms(x: Matrix) -> list[list[int]]:
+    """[i, j] wherever column i is the logarithm of column j, in any units."""
+    positive = np.flatnonzero(x.min(axis=0) > 0)
+    both = np.hstack([x, np.log(x[:, positive])])
+    both -= both.mean(axis=0)
+    both /= np.linalg.norm(both, axis=0) + 1e-300
+    i, j = np.nonzero(np.abs(both[:, : x.shape[1]].T @ both[:, x.shape[1] :]) > 1 - 100 * SAME**2)
+    return np.column_stack([i, positive[j]]).tolist()
 
 
 def _products(x: Matrix) -> Iterator[tuple[int, int, int]]:

@@ -9,9 +9,11 @@ import numpy as np
 
 from sdrformula.engine.cells import times
 from sdrformula.engine.hermite import squared_norms
+from sdrformula.engine.hypothesis import chi2_sf
 from sdrformula.engine.progress import tick
 from sdrformula.engine.spectrum import inverse_root, nearest_orthonormal
 from sdrformula.engine.types import Codes, Matrix, Tensor, Vector
+from sdrformula.index.checks import tempered
 from sdrformula.inference.sufficiency.censored import smooth_hazards
 from sdrformula.inference.sufficiency.polyharmonic import PenalisedFit, Spline, spread_knots
 from sdrformula.inference.sufficiency.sample import Sample
@@ -20,6 +22,7 @@ DAMPING = 5.0  # added to the information, so that no step runs far along a flat
 SETTLED = 0.05  # a fall in deviance, for each free coordinate, too small to matter
 MOST_KNOTS = 150
 MOST_LEVERAGE = 0.95
+SURPRISE = 0.05  # the level at which equal variances are given up, at a small cost in power
 
 
 def choose_knots(sample: Sample, basis: Matrix, richness: float = 1.0) -> list[Codes]:
@@ -250,6 +253,20 @@ class NullModel:
         in_splines = np.hstack([squared_norms(spline.columns) for _, spline in self.splines])
         in_basis = [np.einsum("ij,ij->i", times(j, self.covariance), j) for j in self.jacobian]
         return (in_splines + np.array(in_basis)) / self.sample.counts
+
+    @cached_property
+    def spread(self) -> Vector:
+        """Relative variances of the first feature: 1, unless they follow u or the weights."""
+        sample, root = self.sample, np.sqrt(self.sample.counts)[:, None]
+        squares, u = self.errors[0] ** 2 / sample.counts, tempered(self.index)
+        design = root * np.hstack([np.ones_like(root), u, u**2, np.log(sample.root / root)])
+        logs = root[:, 0] * np.log(squares + sample.counts @ squares / sample.nobs / 10 + 1e-300)
+        logs -= root[:, 0] * (logs @ root) / sample.nobs
+        coefficients, _, rank, _ = np.linalg.lstsq(design, logs, rcond=1e-6)
+        fitted = design @ coefficients
+        statistic = self.residual_df * (fitted @ fitted) / (logs @ logs + 1e-300)
+        unequal = rank > 1 and chi2_sf(statistic, rank - 1) < SURPRISE
+        return np.exp(unequal * fitted / root[:, 0])
 
     def partialled(self, columns: Sequence[Matrix]) -> list[Matrix]:
         """What the spline and a step on the basis leave of some columns for each feature."""

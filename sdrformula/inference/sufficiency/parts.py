@@ -26,13 +26,14 @@ PERIODS = 4  # the rows that a censored row becomes, on average, when there are 
 PART_CLUSTERS = 200  # at least, since a part's law rests on its clusters
 FETCHED_ROWS = 100_000  # out of core, the sample that is brought to one place
 COMMON_PER_RARE = 10  # more controls for each case would add under 10% to the information
+TABLE = 2  # observations for each distinct row, from which counts save work
 DRAWS_PER_ROW = 5  # from a table that is too long for one part, which bounds the work by its rows
 
 
 class Parts:
     """A fit's rows as a sequence of `Sample`s.
 
-    A table, whose distinct rows stand for two observations or more on average, is one part with
+    A table, whose distinct rows stand for `TABLE` observations or more on average, is one part with
     counts. Otherwise each row of a part is one observation.
 
     Attributes
@@ -57,7 +58,9 @@ class Parts:
         distinct, counts = _distinct(rows, _places(source, scale))
         self.source = source.with_outcomes(rows := rows.replace(counts=None))
         self._counts = None
-        if 2 * len(distinct) <= min(counts.sum(), 2 * DRAWS_PER_ROW * _part_rows(rows)):
+        if TABLE * len(distinct) <= counts.sum() and len(distinct) <= DRAWS_PER_ROW * _part_rows(
+            rows
+        ):
             self.positions, self._counts = [distinct], counts
         else:
             order = distinct[_observations(counts)]

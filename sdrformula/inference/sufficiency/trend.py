@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import scipy
@@ -11,15 +10,11 @@ from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.hypothesis import chi2_sf
 from sdrformula.engine.spectrum import eigen, pseudo_inverse_root
 from sdrformula.engine.types import Matrix, Tensor, Vector
-from sdrformula.index.checks import tempered
-from sdrformula.inference.sufficiency.model import MOST_LEVERAGE, NullModel
+from sdrformula.inference.sufficiency.model import MOST_LEVERAGE, SURPRISE, NullModel
 from sdrformula.inference.sufficiency.plane import Plane
 from sdrformula.inference.sufficiency.scores import Scores, resolved
 
-# The model's variance gives way to an estimate that is this unlikely under it. The level is wide,
-# since a needless switch costs a little power, and a missed one costs the level.
-SURPRISE = 0.05
-OVERDISPERSED = 0.1
+OVERDISPERSED = 0.1  # wider than `SURPRISE`, since counts so often are
 CERTAIN = 1e12  # the degrees of freedom of a variance that is known
 
 
@@ -160,32 +155,14 @@ def _variance(
     if alike:
         return dispersion, rank, df
     squares /= counts * (1 - np.minimum(leverage, MOST_LEVERAGE))
-    expected, seen = dispersion, shares @ squares
-    if np.ptp(spread := _spread(model)):
-        expected = max(expected, shares @ spread * (counts @ (squares / spread)) / sample.nobs)
-    concentration = shares**2 @ (1 / counts)
-    beside_mean = 1 / max(concentration - 1 / sample.nobs, 1e-12)  # the df of seen / expected
-    if seen < 1.01 * expected or chi2_sf(beside_mean * seen / expected, beside_mean) > SURPRISE:
-        return expected, rank, df
+    seen, concentration = shares @ squares + 1e-12, shares**2 @ (1 / counts)
+    expected = model.spread @ shares * (counts @ (squares / model.spread)) / sample.nobs
+    if not np.ptp(model.spread):
+        beside_mean = 1 / max(concentration - 1 / sample.nobs, 1e-12)  # the df of seen / dispersion
+        surprise = chi2_sf(beside_mean * seen / dispersion, beside_mean)
+        if surprise > SURPRISE or seen < 1.01 * dispersion:  # equal shares differ only by rounding
+            return dispersion, rank, df
     sandwich = columns.T * squares @ columns / (rank * seen)
     unevenness = np.sum(sandwich**2) - (shares * squares / seen) ** 2 @ (1 / counts)
-    return seen, np.clip(1 / max(unevenness, 1e-12), 1, rank), min(1 / concentration, df)
-
-
-def _spread(model: NullModel) -> Vector:
-    """Each row's variance over the usual, if its log is seen to follow the index or the weights."""
-    if model in _SPREADS:
-        return _SPREADS[model]
-    sample, root = model.sample, np.sqrt(model.sample.counts)[:, None]
-    squares, u = model.errors[0] ** 2 / sample.counts, tempered(model.index)
-    design = root * np.hstack([np.ones_like(root), u, u**2, np.log(sample.root / root)])
-    logs = root[:, 0] * np.log(squares + sample.counts @ squares / sample.nobs / 10 + 1e-300)
-    logs -= root[:, 0] * (logs @ root) / sample.nobs
-    coefficients, _, rank, _ = np.linalg.lstsq(design, logs, rcond=1e-8)
-    fitted = design @ coefficients
-    statistic = model.residual_df * (fitted @ fitted) / (logs @ logs + 1e-300)
-    seen = rank > 1 and chi2_sf(statistic, rank - 1) < SURPRISE
-    return _SPREADS.setdefault(model, np.exp(seen * fitted / root[:, 0]))
-
-
-_SPREADS: WeakKeyDictionary[NullModel, Vector] = WeakKeyDictionary()
+    numerator = np.clip(1 / max(unevenness, 1e-12), 1, rank)
+    return max(seen, expected), numerator, min(1 / concentration, df)
