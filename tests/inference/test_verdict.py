@@ -10,6 +10,9 @@ from sklearn import datasets
 
 from sdrformula import SDR, SDRWarning, sdr
 from sdrformula.inference.sufficiency import parts
+from sdrformula.inference.sufficiency.blocks import dimension_blocks
+from sdrformula.inference.sufficiency.model import NullModel
+from sdrformula.inference.sufficiency.predictors import Null
 from tests.samples import frame
 
 
@@ -44,11 +47,17 @@ def test_a_table_is_its_rows(left, method, options, monkeypatch):
     rows = data.loc[data.index.repeat(data.k)]
     counted = pvalues(formula, data, method, freq_weights="k", **options)
     assert_allclose(pvalues(formula, rows, method, **options), counted, rtol=1e-4)
-    # The sums over counts are those over the observations, which this takes one by one.
-    monkeypatch.setattr(parts, "TABLE", np.inf)
-    one_by_one = pvalues(formula, rows, method, **options)
-    assert_allclose(np.log(one_by_one[0]), np.log(counted[0]), rtol=0.02)
-    assert_allclose(np.log(one_by_one[2:]), np.log(counted[2:]), rtol=0.25, atol=0.2)
+
+    def at_one_basis():
+        tests = sdr(formula, rows, method, **options)._tests
+        model, outside = NullModel(tests.parts.first, np.eye(3)[:, :1]), np.eye(3)[:, 2:]
+        blocks = [*dimension_blocks(model, 2, True), *Null(model, None).blocks(2, True, outside)]
+        blocks += Null(model, tests._plane).blocks(2, True, outside)
+        return [model.deviance, tests._test_slopes(), *(block.pvalue() for _, block in blocks)]
+
+    with_counts = at_one_basis()
+    monkeypatch.setattr(parts, "TABLE", np.inf)  # takes the observations one by one
+    assert_allclose(at_one_basis(), with_counts, rtol=1e-4)
 
 
 def test_a_billion_observations_cost_only_their_cells():
@@ -110,7 +119,9 @@ def test_a_slight_direction_is_called_slight(method, d):
 
 
 def test_the_share_explained_is_r_squared():
-    res = sdr("y ~ .", frame(2000, link=lambda x: x[:, 0] + x[:, 0] * x[:, 1], noise=1), "phdy")
+    res = sdr(
+        "y ~ .", frame(2000, link=lambda x: x[:, 0] + (x[:, 1] ** 2) / 2**0.5, noise=1), "phdy"
+    )
     assert res._tests.explained(2) == pytest.approx(2 / 3, abs=0.05)
     assert "slight" not in prose(res)
 

@@ -7,7 +7,7 @@ import scipy
 
 from sdrformula.engine.source import Batch, Response
 from sdrformula.engine.types import Matrix, Vector
-from sdrformula.index.rows import normal_scores, quantile
+from sdrformula.index.rows import normal_scores, quantile, tally
 from sdrformula.inference.sufficiency.polyharmonic import Spline, spread_knots
 
 FEW_VALUES = 10  # numbers with no more values may be the codes of classes
@@ -48,7 +48,7 @@ def features_of(
                 continuous.append(len(location))
             location.append(np.concatenate([normal_scores(own[g], counts[g]) for g in groups]))
         else:
-            location.append(scaled := (own - quantile(own, counts, 0.5)) / np.ptp(own))
+            location.append(scaled := (own - _median(own, counts)) / np.ptp(own))
             spread = [_excess_spread(scaled[g], z[g], counts[g]) for g in groups]
             precision = np.minimum(precision, np.concatenate(spread) ** -2)
     features = np.array(location + shape).T
@@ -58,6 +58,11 @@ def features_of(
     weights = rows.case_weights() * precision
     root = np.sqrt(weights * (rows.nobs / weights.sum()))[:, None]
     return Features(features, len(location), continuous, discrete, floor, root)
+
+
+def _median(values: Vector, counts: Vector) -> float:
+    distinct, _, mass = tally(values, counts)
+    return float(quantile(distinct, mass, 0.5))
 
 
 def _noise_floor(features: Matrix, counts: Vector) -> Vector:
@@ -85,9 +90,9 @@ def _excess_spread(y: Vector, z: Matrix, counts: Vector) -> Vector:
     index /= size
     spline = Spline(index, spread_knots(index, PILOT_KNOTS), root, nobs=n)
     sizes = np.abs(spline.residuals(root * y[:, None]) / root)[:, 0]
-    logs = root * np.log(sizes + quantile(sizes, counts, 0.5) / 10 + 1e-9)[:, None]
+    logs = root * np.log(sizes + _median(sizes, counts) / 10 + 1e-9)[:, None]
     logs = (spline.fitted(spline.smooth(logs).coefficients) / root)[:, 0]
     # Where y is nearly always one value it has no spread, and those rows must not set the standard.
-    varied = y != y[np.abs(y - quantile(y, counts, 0.5)).argmin()]
-    usual = quantile(logs[varied], counts[varied], 0.5)
+    varied = y != y[np.abs(y - _median(y, counts)).argmin()]
+    usual = _median(logs[varied], counts[varied])
     return np.exp(np.maximum(logs - usual, 0))
