@@ -226,7 +226,7 @@ def public_members(kind):
 
 RECORDS = [Bootstrap, CrossCheck, Diagnosis, DimensionChoice, RSession, Slices, Test]
 # Other modules call these. They are in no page of the manual.
-PLUMBING = {"Test.of", "Slices.contrasts", "Slices.label", "RSession.call"}
+PLUMBING = {"Test.of", "Slices.contrasts", "Slices.label", "Slices.take", "RSession.call"}
 DOCUMENTED = {name: getattr(sdrformula, name) for name in sdrformula.__all__ if name != "METHODS"}
 DOCUMENTED |= {kind.__name__: kind for kind in [SDRTransformer, *RECORDS]}
 for owner in [SDR, SDRResults, LoadedResults, SDRTransformer, Surv, *RECORDS]:
