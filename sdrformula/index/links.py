@@ -1,23 +1,18 @@
-"""From a fitted mean to the `Link` that predicts it, and to the `Scatter` of y about it."""
+"""From a fitted mean to the `Link` that predicts it."""
 
-from dataclasses import replace
 
 import numpy as np
-import scipy
 
 from sdrformula.engine.source import Response
-from sdrformula.engine.types import Matrix, Vector
+from sdrformula.engine.types import Matrix
 from sdrformula.index.families import Amount, Baseline, Chances, Hazard, Multinomial, Quasi
-from sdrformula.index.laws.base import Scored, converge
 from sdrformula.index.mean import Mean
-from sdrformula.index.predictor import QUANTILES, Link, Scatter
-from sdrformula.index.rows import Rows, quantile, tally
-from sdrformula.index.smooth import Form, Smooth
+from sdrformula.index.predictor import Link
+from sdrformula.index.rows import Rows, tally
+from sdrformula.index.smooth import Smooth
 
 MARGIN = 0.25  # of a fitted range: a bend is followed this much further on each side
 HEAPED = 0.05  # an extreme value that this share of the rows have is a floor or a ceiling
-WINDOW = 100  # rows, at least, for the tail quantiles of a residual: five lie beyond the 95%
-MOST_WINDOWS = 12
 
 
 def link_of(mean: Mean, response: Response, rows: Rows, named: bool = False) -> Link:
@@ -117,32 +112,3 @@ def _calibration(outcome: Amount, eta: Matrix, rows: Rows, unit: float) -> float
     return float(shift)
 
 
-def scatter_of(mean: Mean, link: Link, rows: Rows, spent: float) -> Scatter:
-    """From residuals that are enlarged to the size of a new row's. The basis took `spent` rows."""
-    fit, w = mean.fit, rows.w
-    fitted = link.outcome(link.eta(rows.with_z(fit.u)))[:, 0]
-    left = (1 - fit.leverage) * max(1 - spent / w.sum(), 0.1)
-    residuals = (rows.y[:, 0] - fitted) / np.maximum(left, 0.1)
-    sizes = np.abs(residuals) + 1e-12 * link.unit
-    family, columns = Quasi.of("log", 1, sizes + w @ sizes / w.sum() / 20, w)
-    own = replace(rows.without_offset(), y=columns, absorbed=None)
-    spread = Mean.of(converge(Scored(family), fit.u, own, Form(0.5), {}))
-    curve = link_of(spread, Response("spread"), replace(own, y=sizes[:, None]), named=True)
-    residuals /= curve.outcome(curve.eta(own.with_z(fit.u)))[:, 0]
-
-    # The skew changes with the mean, as near a floor. So quantiles are from windows on the mean.
-    count = int(min(max(2 * w.sum() // WINDOW - 1, 1), MOST_WINDOWS))
-    _, place, mass = tally(fitted, w)
-    rank = (mass.cumsum() - mass / 2)[place] * (count + 1) / w.sum()
-    windows = [own for j in range(count) if (own := (rank >= j) & (rank <= j + 2)).any()]
-    means = np.array([np.average(fitted[own], weights=w[own]) for own in windows])
-    return Scatter(curve, means, np.array([_quantiles(residuals[own], w[own]) for own in windows]))
-
-
-def _quantiles(values: Vector, w: Vector) -> Vector:
-    """Those that a new value falls below with the chances asked; past the last, as t's would."""
-    n, chances = w.sum(), scipy.special.ndtr(QUANTILES)
-    within = chances.clip(1 / (n + 1), n / (n + 1))
-    found, middle = quantile(values, w, (within * (n + 1) - 0.5) / n), quantile(values, w, 0.5)
-    t = scipy.special.stdtrit(5, [chances, within])
-    return middle + (found - middle) * np.divide(*t, np.ones(len(found)), where=t[1] != 0)

@@ -63,6 +63,17 @@ def fit_mean(response: Response, rows: Rows, u: Matrix, spent: float = 0) -> Mea
     return _best(*(_link(family, u, replace(rows, y=y), spent) for family, y in rivals))
 
 
+def checked_counts(own: Mean, rows: Rows, spent: float) -> Mean:
+    """A law of counts, unless least squares does better.
+
+    Its log link is fitted to the many small counts, and may be far out for the large ones.
+    """
+    rival, (y, w) = _fit_amount(rows, own.fit.u, spent), (rows.y[:, 0], rows.w)
+    squares = w @ (y - np.exp(own.fit.fitted[:, 0])) ** 2 / w.sum()
+    evidence = -w.sum() / 2 * np.log(squares + 1e-300) - own.fit.posterior.complexity
+    return rival if rival.evidence > evidence + PLAIN_ODDS else own
+
+
 def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
     """Least squares, weighted by the local spread; on a log link if that fits better."""
     y, precision = rows.y[:, 0], np.ones(rows.n)

@@ -12,11 +12,11 @@ from sdrformula.engine.threads import own_threads
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import MAX_OPERATIONS, fits_in_memory
 from sdrformula.index.columns import Prepared, from_batch
-from sdrformula.index.families import Amount, Baseline
+from sdrformula.index.families import Baseline, Counts
 from sdrformula.index.laws.base import Component, State
 from sdrformula.index.linear import Linear, Part, Variance
-from sdrformula.index.links import link_of, on_basis_of, scatter_of
-from sdrformula.index.mean import Mean, fit_mean
+from sdrformula.index.links import link_of, on_basis_of
+from sdrformula.index.mean import Mean, checked_counts, fit_mean
 from sdrformula.index.predictor import Errors, Predictor
 from sdrformula.index.rows import Rows, collapsed, design_effect, evidence_weights, mean_and_spread
 
@@ -96,12 +96,13 @@ class IndexModel:
     @cached_property
     @own_threads()  # its many small solves run several times slower on BLAS's threads
     def means(self) -> list[Mean]:
-        if self.law and self.own_mean:
-            return [Mean.of(self.law)]
-        shrinking = (
-            self.spent if self.at_mode else 0.0
-        )  # only a posterior mode has a matching prior
-        return [fit_mean(*pair, self.u, shrinking) for pair in self.responses()]
+        shrinking = self.spent if self.at_mode else 0.0  # only a mode has a prior to match
+        if not (self.law and self.own_mean):
+            return [fit_mean(*pair, self.u, shrinking) for pair in self.responses()]
+        own = Mean.of(self.law)
+        if isinstance(own.family, Counts) and not self.rows.adjusted:
+            return [checked_counts(own, self.rows, shrinking)]
+        return [own]
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -150,7 +151,7 @@ class IndexModel:
         """The first response's mean, in the fit that may bend."""
         mean = self.means[0]
         bending = mean.may_bend() if self.basis.shape[1] else mean.fit
-        if self.own_mean and bending is mean.fit:
+        if bending is self.steering[0].fit:
             return self.linear.parts[0]
         outside = self.rows.z @ self.complement
         return Part(Component(bending, family=mean.family), outside, mean.fit.gradients)
@@ -194,17 +195,11 @@ class IndexModel:
         errors = Errors(variance, linear.df, self.data.whiten @ self.complement, means, variances)
         return replace(self.predictor, links=[link], errors=errors)
 
-    @cached_property
-    @own_threads()
-    def with_scatter(self) -> Predictor:
-        """The predictor with what a prediction interval needs."""
-        link = self.predictor.links[0]
-        if len(self.means) > 1 or not isinstance(link.outcome, Amount):
-            reason = 'interval="prediction" needs one numeric response with more than two values.'
-            return replace(self.predictor, scatter=reason)
-        return replace(
-            self.predictor, scatter=scatter_of(self.means[0], link, self.rows, self.spent)
-        )
+    def residuals(self) -> Vector:
+        """Of the first response, each enlarged to what it would be had its row been left out."""
+        rows, link = self.rows.with_z(self.u), self.predictor.links[0]
+        left = (1 - self.means[0].fit.leverage) * (1 - self.spent / rows.w.sum())
+        return (rows.y - link.outcome(link.eta(rows)))[:, 0] / np.maximum(left, 0.1)
 
 
 def tempered(data: Prepared) -> Prepared:

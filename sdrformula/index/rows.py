@@ -14,7 +14,7 @@ from sdrformula.engine.source import Batch
 from sdrformula.engine.subsample import identical_rows, spaced
 from sdrformula.engine.types import Codes, Matrix, Vector
 
-EXTREME = 3.0  # times a column's reach
+EXTREME, SKEWED_EXTREME = 3.0, 30.0  # times a column's reach
 FEW_ROWS = 4  # so many far rows may be slips; more are part of the data
 
 
@@ -121,14 +121,18 @@ def leverage_weights(x: Matrix, counts: Vector) -> Vector:
     and at most a tenth of those that are not 0. So the rows of a rare level are never extreme, nor
     is a whole cluster of far rows. Weights that depend on x alone cause no bias.
     """
-    distance, few = np.full(len(x), EXTREME), max(len(x) // 100, FEW_ROWS)
+    distance, few = np.ones(len(x)), max(len(x) // 100, FEW_ROWS)
     for column in x.T:
-        gaps = np.abs(column - np.median(column))
+        low, middle, high = np.quantile(column, [0.1, 0.5, 0.9])
+        gaps = np.abs(column - middle)
         if len(positive := gaps[gaps > 1e-9 * np.abs(column).mean()]):
             place = max(int(0.9 * (len(positive) - 1)), len(positive) - 1 - few)
-            np.maximum(distance, gaps / np.partition(positive, place)[place], out=distance)
-    distance[counts > FEW_ROWS] = EXTREME
-    return np.maximum((EXTREME / distance) ** 4, 1e-200)
+            # Sizes and amounts have a long tail, in which a far row is no slip.
+            skewed = np.where(column > middle, high - middle >= 2 * (middle - low), middle - low >= 2 * (high - middle))
+            limit = np.where(skewed, SKEWED_EXTREME, EXTREME) * np.partition(positive, place)[place]
+            np.maximum(distance, gaps / limit, out=distance)
+    distance[counts > FEW_ROWS] = 1
+    return np.maximum(distance**-4, 1e-200)
 
 
 def design_effect(rows: Rows, residuals: Matrix | None) -> float:

@@ -1,20 +1,28 @@
 """The index model behind `predict`, for any method, and how many scores it should use."""
 
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from sdrformula.engine.fit import Fit
 from sdrformula.engine.scale import project
 from sdrformula.engine.source import Batch, concatenate
-from sdrformula.engine.subsample import draw
+from sdrformula.engine.subsample import draw, outwards
+from sdrformula.engine.threads import own_threads
 from sdrformula.errors import DataError, SDRError, UnsupportedError, check_count
 from sdrformula.estimators.forward.auto import AutoEstimate
+from sdrformula.index.families import Amount
 from sdrformula.index.model import IndexModel
+from sdrformula.index.predictor import Predictor
+from sdrformula.index.rows import evidence_weights
+from sdrformula.index.scatter import scatter_of
 from sdrformula.inference.folds import leading, refit, splits
 from sdrformula.inference.scores import scored_rows
 
 FOLDS = 5
+REFITTED_ROWS = 400
 CHOICE_ROWS = 4000  # enough to choose the dimension on
 ODDS = 1.0  # the evidence that the first score, or one that the method chose, must add
 UNTRIED_ODDS = 4.0  # and any other, as cross-fitting overstates it
@@ -58,6 +66,33 @@ def prediction_dimension(fit: Fit) -> int:
     except DataError:  # with a fold left out, the rows are too few
         return 1
     return int(np.argmax(evidence))
+
+
+@own_threads()
+def with_scatter(fit: Fit, model: IndexModel) -> Predictor:
+    """The model's predictor, with what a prediction interval needs.
+
+    With few rows a model is flattered by its own choices, so the residuals come from whole refits.
+    """
+    predictor, d = model.predictor, model.basis.shape[1]
+    if len(predictor.links) > 1 or not isinstance(predictor.links[0].outcome, Amount):
+        reason = 'interval="prediction" needs one numeric response with more than two values.'
+        return replace(predictor, scatter=reason)
+    rows, residuals = model.rows.with_z(model.u), model.residuals()
+    if fit.nobs <= REFITTED_ROWS and d:
+        with suppress(DataError):  # with a fold left out, the rows are too few
+            held, own = [], model.at_mode and d == prediction_dimension(fit)
+            for train, test in splits(_sample(fit), FOLDS, None, fewer=True):
+                other = refit(fit, train, fit.numdir)
+                chosen = prediction_dimension(other) if own else min(d, other.estimate.most_directions)
+                held.append(test.replace(y=test.y - index_model(other, chosen).predictor(test)[0]))
+            batch = concatenate(held)
+            w = evidence_weights(batch.case_weights(), batch.frequencies())
+            rows, residuals = replace(predictor.rows(batch), w=w), batch.y[:, 0]
+            order = outwards(batch.with_x(rows.z), w)
+            rows, residuals = rows.take(order), residuals[order]
+    link = predictor.links[0]
+    return replace(predictor, scatter=scatter_of(rows, link.outcome(link.eta(rows))[:, 0], residuals))
 
 
 def _cross_fitted(fit: Fit) -> Callable[[int], Batch]:

@@ -25,7 +25,7 @@ from sdrformula.index.model import IndexModel
 from sdrformula.inference.effects import LinkTest, link_test, own_model
 from sdrformula.inference.linear import r2_ols
 from sdrformula.inference.loadings import loading_factors, uncertainty
-from sdrformula.inference.predictor import index_model, prediction_dimension
+from sdrformula.inference.predictor import index_model, prediction_dimension, with_scatter
 from sdrformula.inference.selection import evident_dimension
 from sdrformula.inference.sufficiency import Sufficiency, tests_of
 from sdrformula.report import estimate
@@ -133,6 +133,7 @@ class FitFindings(Findings):
         self.fit, self.data, self._call = fit, data, call
         self._errors: dict[int, BasisErrors] = {}
         self._models: dict[int, IndexModel] = {}
+        self._scattered: dict[int, Predicts] = {}
         method, source, found, numdir = fit
         ridge = found.scale.ridge if isinstance(found.scale, Scale) else 0.0
         chosen = found.dimension, found.selected, ridge
@@ -211,6 +212,8 @@ class FitFindings(Findings):
                 'interval="confidence" must allow for the error in the directions, which only the '
                 'model of method="auto" does, up to its own dimension. Use that, or "prediction".'
             )
-        if interval is None:
-            return model.predictor
-        return model.with_errors if interval == "confidence" else model.with_scatter
+        if interval != "prediction":
+            return model.with_errors if interval else model.predictor
+        if d not in self._scattered:
+            self._scattered[d] = with_scatter(self.fit, model)
+        return self._scattered[d]

@@ -23,7 +23,7 @@ from sdrformula.index.columns import Prepared
 from sdrformula.index.families import Counts, Family, Hazard, Multinomial, Quasi
 from sdrformula.index.laws.base import ODDS, Law, converge
 from sdrformula.index.laws.rivals import FAMILIES, Rivals, named_law, rival_laws
-from sdrformula.index.mean import MOST_APART
+from sdrformula.index.mean import MOST_APART, Mean
 from sdrformula.index.model import IndexModel, sample_of
 from sdrformula.index.refine import Problem, Trial, attempt, by_influence, one_pass, refine, settle
 from sdrformula.index.refine import standard_residuals as residuals_of
@@ -210,7 +210,7 @@ class AutoEstimate(ForwardEstimate):
     def glm(self) -> tuple[Family, Rows]:
         """The family that a user of `glm` or `coxph` would name, and rows in its form."""
         model = self.model(self.kept)
-        mean, rows = model.means[0] if model.own_mean else None, model.rows
+        mean, rows = Mean.of(model.law) if model.law and model.own_mean else None, model.rows
         if mean and not isinstance(mean.family, Counts):
             return mean.family, mean.fit.rows
         family, y = Quasi.of(*(("log", 1) if mean else ("identity", 0)), rows.y[:, 0], rows.w)
