@@ -13,6 +13,7 @@ from sdrformula.engine.source import Response
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import check_memory, check_work
 from sdrformula.index.families import Family, Multinomial, Quasi
+from sdrformula.index.families.amounts import LinkName
 from sdrformula.index.laws.base import BEND_ODDS, ODDS, PLAIN_ODDS, Scored, State, converge
 from sdrformula.index.laws.rivals import discrete_laws, indicators
 from sdrformula.index.rows import Rows, tally
@@ -60,7 +61,7 @@ def fit_mean(response: Response, rows: Rows, u: Matrix, spent: float = 0) -> Mea
         return _fit_amount(rows, u, spent)
     rivals = [(law.family, y) for law, y in laws.items() if isinstance(law, Scored)]
     rivals = rivals if u.shape[1] else rivals[:1]
-    return _best(*(_link(family, u, replace(rows, y=y), spent) for family, y in rivals))
+    return _best([own for family, y in rivals for own in _links(family, u, replace(rows, y=y), spent)])
 
 
 def checked_counts(own: Mean, rows: Rows, spent: float) -> Mean:
@@ -78,29 +79,46 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
     """Least squares, weighted by the local spread; on a log link if that fits better."""
     y, precision = rows.y[:, 0], np.ones(rows.n)
 
-    def rival(link: str, odds: float) -> Mean:
-        family, columns = Quasi.of(link, 0, y, rows.w, precision)  # type: ignore[arg-type]
-        found = _link(family, u, replace(rows, y=columns), spent)
+    def rivals(link: LinkName, odds: float) -> list[Mean]:
+        family, columns = Quasi.of(link, 0, y, rows.w, precision)
         units = rows.w.sum() * np.log(family.spread)  # so that each is a likelihood of y itself
-        return found._replace(evidence=found.evidence - units - odds)
+        found = _links(family, u, replace(rows, y=columns), spent)
+        return [own._replace(evidence=own.evidence - units - odds) for own in found]
 
-    best = rival("identity", 0)
+    found = rivals("identity", 0)
     if not (u.shape[1] or rows.beside.size):
-        return best
-    if (spread := _relative_spread(best)) is not None:
+        return found[0]
+    if (spread := _relative_spread(_best(found))) is not None:
         precision = spread**-2
-        best = rival("identity", 0)
+        found = rivals("identity", 0)
     # With one index and nothing beside it, a log link is one more bend.
-    plain = u.shape[1] == 1 and not rows.adjusted and not best.fit.form.detail
+    plain = u.shape[1] == 1 and not rows.adjusted and _best(found) is found[0]
     if y.min() >= 0 and not rows.offset.any() and not plain:
-        best = _best(best, rival("log", PLAIN_ODDS))
-    if spread is None:
-        return best
+        found += rivals("log", PLAIN_ODDS)
+    losses = [_left_out_losses(own) for own in found]
+    best = _best([own for own, loss in zip(found, losses, strict=True) if _clear(losses[0] - loss, rows)])
     # Fits on other indices have other weights, so they are compared without any.
     family, fit = best.family, best.fit
     even = replace(fit.rows, y=np.column_stack([fit.rows.y[:, 0], np.ones(rows.n)]))
     weighted, unweighted = (family.scoring(own, fit.fitted).likelihood for own in (fit.rows, even))
     return best._replace(evidence=best.evidence - weighted + unweighted)
+
+
+def _left_out_losses(mean: Mean) -> Vector:
+    """Each row's squared error, had the link been fitted without it."""
+    family, fit = mean.family, mean.fit
+    _, score, weights = family.scoring(fit.rows, fit.fitted)
+    step = score / (weights[:, 0] + 1e-300) * (fit.leverage / (1 - fit.leverage))[:, None]
+    _, score, weights = family.scoring(fit.rows, fit.fitted - step.clip(-9, 9))
+    return (score**2 / (weights[:, 0] + 1e-300))[:, 0] * family.spread**2 / fit.rows.y[:, 1]
+
+
+def _clear(gains: Vector, rows: Rows) -> bool:
+    """Whether the rows' gains add up to one standard error or more.
+
+    The evidence takes the residuals for normal, so with a long tail it would bend to fit one row.
+    """
+    return bool(gains.sum() >= np.sqrt(np.sum(gains**2 / rows.counts)))
 
 
 def _relative_spread(mean: Mean) -> Vector | None:
@@ -116,20 +134,20 @@ def _relative_spread(mean: Mean) -> Vector | None:
     return np.maximum(coarse.fitted[:, 0] + 1, LEAST_SPREAD)
 
 
-def _link(family: Family, u: Matrix, rows: Rows, spent: float) -> Mean:
-    """Straight or bent, and shared by the groups or not."""
+def _links(family: Family, u: Matrix, rows: Rows, spent: float) -> list[Mean]:
+    """Straight or bent, and shared by the groups or not; the plainest first."""
     if not u.shape[1]:
-        return _fit(family, u, rows, Form(0), 0)
+        return [_fit(family, u, rows, Form(0), 0)]
     found = []
     for apart in (False, True)[: 1 + (1 < rows.group_count <= MOST_APART)]:
         straight, bent = (_fit(family, u, rows, Form(detail, apart), spent) for detail in (0, 1))
         found += [straight._replace(bending=bent.fit), bent]
-    return _best(*found)
+    return found
 
 
 def _fit(family: Family, u: Matrix, rows: Rows, form: Form, spent: float) -> Mean:
     return Mean.of(converge(Scored(family), u, rows, form, {}, spent))
 
 
-def _best(*rivals: Mean) -> Mean:
+def _best(rivals: list[Mean]) -> Mean:
     return max(rivals, key=lambda mean: mean.evidence)

@@ -9,7 +9,7 @@ from sdrformula.engine.types import Matrix, Vector
 from sdrformula.index.families import Multinomial
 from sdrformula.index.laws.base import ODDS, PLAIN_ODDS, Component, Curves, Scored, State
 from sdrformula.index.laws.student import Student, fit_student
-from sdrformula.index.laws.transforms import OWN, RESOLUTION, Scaled
+from sdrformula.index.laws.transforms import FITTED, RESOLUTION, Scaled
 from sdrformula.index.rows import Rows
 from sdrformula.index.smooth import Curve, Form, Smooth, Target, coarse_smooth, smooth
 
@@ -56,7 +56,7 @@ class LocationScale:
                         evidence += gain
         account = partial(self._account, list(parts), law.df)
         parts = {"mean": Component(mean, (law.df + 1) / (law.df + 3))} | parts
-        evidence += w @ log_slope - mean.posterior.complexity - PLAIN_ODDS * (self.scale != OWN)
+        evidence += w @ log_slope - mean.posterior.complexity - PLAIN_ODDS * FITTED.get(self.scale, 0)
         return State(float(evidence), parts, curves, account)
 
     def _account(self, varying: list[str], df: float) -> str:
