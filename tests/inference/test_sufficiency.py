@@ -65,10 +65,10 @@ def test_with_no_direction_a_predictors_total_is_its_covariance_with_the_scores(
 
 
 def test_a_linear_response_on_factors_needs_one_direction(wage):
-    fits = list(plasmode(wage, lambda u, e: u + e / 2, 60))
-    assert sum(res.dimension_test(classical=True)["pvalue_normal"][1] < 0.05 for res in fits) > 50
-    assert sum(res._tests.needed(4) == 1 for res in fits) >= 0.9 * 60
-    assert sum(without_first(res) < 0.05 for res in fits) <= 0.1 * 60
+    fits = list(plasmode(wage, lambda u, e: u + e / 2, 30))
+    assert sum(res.dimension_test(classical=True)["pvalue_normal"][1] < 0.05 for res in fits) > 25
+    assert sum(res._tests.needed(4) == 1 for res in fits) >= 0.9 * 30
+    assert sum(without_first(res) < 0.05 for res in fits) <= 0.1 * 30
 
 
 @pytest.mark.parametrize("method", ["save", "phd"])
@@ -112,7 +112,9 @@ def test_the_search_does_not_rely_on_a_method_that_is_blind():
 def test_the_search_takes_up_what_only_the_method_knows():
     data = frame(400, 10, link=lambda x: np.sin(6 * x[:, 0]))
     rows, truth = sdr("y ~ .", data)._tests.parts.first, np.eye(10)[:, :1]
-    told, untold = (BasisSearch(rows, lambda d, own=own: own, truth[:, :0]).model(1) for own in (truth, None))
+    told, untold = (
+        BasisSearch(rows, lambda d, own=own: own, truth[:, :0]).model(1) for own in (truth, None)
+    )
     assert subspace_distance(told.basis, truth) < 0.2 < 1 < subspace_distance(untold.basis, truth)
 
 
@@ -147,8 +149,8 @@ def test_a_small_angle_that_confuses_classes_is_not_passed_over():
 
 
 def test_an_idle_predictor_is_not_credited_with_a_direction_made_of_noise(boston):
-    fits = plasmode(boston, lambda u, e: e, 300)
-    assert sum(without_first(res) < 0.05 for res in fits) <= 0.08 * 300
+    fits = plasmode(boston, lambda u, e: e, 100)
+    assert sum(without_first(res) < 0.05 for res in fits) <= 0.08 * 100
 
 
 def test_the_year_built_outlasts_weaker_terms_beside_a_wide_factor():

@@ -29,9 +29,11 @@ def dimension_blocks(model: NullModel, order: int, first: bool) -> Iterator[Bloc
     """
     scores, (location, others) = Scores(model), families(model)
     w, u = whitened(model, times(model.sample.z, model.complement)), tempered(model.u)
-    share = 1 / (4 + FAVOURED * (order > 2) + 2 * bool(others))
+    # Against no direction, the trend in one feature has a test of its own, with most of the level.
+    for_trend = 2 if u.size or len(location) > 1 else 0.25
+    share = 1 / (for_trend + 2 + FAVOURED * (order > 2) + 2 * bool(others))
     trend = products(model, (w, 1), (_with_ones(u), 1))
-    yield 2 * share, SignFlips.of(scores, location, trend, first)
+    yield for_trend * share, SignFlips.of(scores, location, trend, first)
     squares = products(model, (w, 2))
     yield 2 * share, SignFlips.of(scores, location, squares, first)
     if others:

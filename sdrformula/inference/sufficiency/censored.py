@@ -26,7 +26,7 @@ def time_slices(rows: Batch) -> int:
     slices must outgrow the fourth root of the events. They go as the cube root.
     """
     assert rows.event is not None
-    return min(round(np.cbrt(rows.frequencies() @ rows.event / 4)), MOST_SLICES)
+    return min(round(np.cbrt(rows.frequencies()[rows.event].sum() / 4)), MOST_SLICES)
 
 
 def person_periods(rows: Batch, slices: int) -> tuple[Codes, Working]:

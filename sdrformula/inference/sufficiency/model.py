@@ -278,7 +278,7 @@ class NullModel:
         """Orthonormal A, and Aδ less the value at which B + Wδ has nothing along `outside`."""
         overlap, d = outside.T @ self.complement, self.basis.shape[1]
         whiten = inverse_root(overlap @ overlap.T)
-        contrast = np.kron(whiten @ overlap, np.eye(d))
+        contrast = np.kron(whiten @ overlap, np.eye(d)).astype(float)
         return contrast, contrast @ self.step + (whiten @ outside.T @ self.basis).ravel()
 
     def enlarged(self, values: Matrix) -> Matrix:

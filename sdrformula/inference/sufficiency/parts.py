@@ -149,7 +149,7 @@ def _with_trimmed_weights(source: Source) -> tuple[Source, int]:
     given, counts = rows.case_weights(), rows.frequencies()
     weights = trimmed(given, counts)
     rows = rows.replace(weights=weights / weights.mean())
-    return source.with_outcomes(rows), round(counts @ (weights < given))
+    return source.with_outcomes(rows), round(counts[weights < given].sum())
 
 
 def _places(source: Source, scale: Scale) -> Matrix:
@@ -168,7 +168,7 @@ def _distinct(rows: Batch, places: Matrix) -> tuple[Codes, Vector]:
     weights = None if rows.weights is None else np.log(rows.weights).round(9)
     found: list[Any] = [radius, *rows.y.T, arbitrary, rows.event, weights, rows.cluster, rows.group]
     order, rank = sort_by(key for key in found if key is not None)
-    counts = np.bincount(rank, rows.frequencies()[order])
+    counts = np.bincount(rank, rows.frequencies()[order]).astype(float)
     order = order[np.diff(rank, prepend=-1) > 0]
     within = np.arange(len(order))
     if rows.event is not None:  # so that every part has its share of the events

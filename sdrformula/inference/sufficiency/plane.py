@@ -123,9 +123,11 @@ class Plane(NullModel):
         if self.kind == "poisson":
             return fall
         if sample.hazards:
-            events = 2 * sample.counts @ sample.hazards.rows.y[:, 1]
+            events = 2 * float(sample.counts @ sample.hazards.rows.y[:, 1])
         else:
-            events = 2 * min(ones := sample.counts @ sample.features[:, 0], sample.nobs - ones)
+            events = 2 * min(
+                ones := float(sample.counts @ sample.features[:, 0]), sample.nobs - ones
+            )
         return float(fall / (1 + (1 + (len(self.step) + len(wider.step)) / 2) / max(events, 1)))
 
 

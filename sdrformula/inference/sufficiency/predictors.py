@@ -105,6 +105,7 @@ class Null:
         if plane.working is None:
             return True
         trend = Trend.held(plane, outside)  # Wald's test fails if some odds or rates move far
+        assert trend.fitted is not None
         return bool(np.abs(trend.columns[0] @ trend.fitted / plane.sample.root[:, 0]).max() < 1)
 
     @cached_property
@@ -148,10 +149,10 @@ class Null:
         (scores, partners), (location, others) = self._shared, families(curved)
         share, v = rest / (2 + bool(others)), whitened(curved, tested(curved))
         alone = products(curved, (_powers(v, order), 1))
-        if model := plane or self._location:
-            columns = model.sample.root * _powers(tempered(tested(model)), order, bool(plane))
+        if single := plane or self._location:
+            columns = single.sample.root * _powers(tempered(tested(single)), order, bool(plane))
             if columns.size:
-                yield share, Trend.added(model, [columns]).test()
+                yield share, Trend.added(single, [columns]).test()
         else:
             yield share, SignFlips.of(scores, location, alone, first)
         if others:

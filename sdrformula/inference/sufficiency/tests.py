@@ -125,7 +125,7 @@ class Sufficiency:
             within = f" in {groups} groups" * (groups > 1)
             return f"{rows.nobs} rows{within} are too few for {p} predictors"
         if rows.event is not None and (
-            (events := round(rows.frequencies() @ rows.event)) < 2 * (d * (p - d) + d + 1)
+            (events := round(rows.frequencies()[rows.event].sum())) < 2 * (d * (p - d) + d + 1)
         ):
             return f"there are too few events, {events}, for {p} predictors"
         return ""

@@ -151,11 +151,11 @@ def _variance(
         known = model.working.rows.w / counts
         tail = chi2_sf(np.sum(squares / known), df) if model.kind == "poisson" else 0.5
         if OVERDISPERSED < tail < 1 - SURPRISE:
-            return shares @ known, rank, CERTAIN
+            return float(shares @ known), rank, CERTAIN
     if alike:
         return dispersion, rank, df
     squares /= counts * (1 - np.minimum(leverage, MOST_LEVERAGE))
-    seen, concentration = shares @ squares + 1e-12, shares**2 @ (1 / counts)
+    seen, concentration = float(shares @ squares) + 1e-12, float(shares**2 @ (1 / counts))
     expected = model.spread @ shares * (counts @ (squares / model.spread)) / sample.nobs
     if not np.ptp(model.spread):
         beside_mean = 1 / max(concentration - 1 / sample.nobs, 1e-12)  # the df of seen / dispersion
@@ -165,4 +165,4 @@ def _variance(
     sandwich = columns.T * squares @ columns / (rank * seen)
     unevenness = np.sum(sandwich**2) - (shares * squares / seen) ** 2 @ (1 / counts)
     numerator = np.clip(1 / max(unevenness, 1e-12), 1, rank)
-    return max(seen, expected), numerator, min(1 / concentration, df)
+    return max(seen, float(expected)), numerator, min(1 / concentration, df)
