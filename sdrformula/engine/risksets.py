@@ -115,15 +115,6 @@ def time_ranks(time: Vector) -> Codes:
     return np.append(0, np.cumsum(apart))[rank]
 
 
-def hazard_steps(rank: Codes, event: Mask, weights: Vector, risk: Vector | float = 1.0) -> Vector:
-    """The step at each distinct time: the events, over all who are still at risk.
-
-    That is Nelson and Aalen's; or with each row's relative `risk`, Breslow's.
-    """
-    at_risk = np.cumsum(np.bincount(rank, weights * risk)[::-1])[::-1]
-    return np.asarray(np.bincount(rank, weights * event) / at_risk)
-
-
 def efron_steps(
     rank: Codes,
     event: Mask,

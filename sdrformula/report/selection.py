@@ -47,7 +47,8 @@ class DimensionChoice:
         disagrees with the criterion.
     angle : float
         In degrees, the largest canonical angle between the method's first d scores and those of
-        the basis that the test found. It is 0 when d = 0, and NaN where no test can be made.
+        the basis that the test found. It is 0 when d = 0, and NaN where no test can be made,
+        or the predictors take so few values that any direction would do.
     basis : DataFrame or None
         That basis, laid out like `params`.
 

@@ -61,7 +61,7 @@ def test_with_no_direction_a_predictors_total_is_its_covariance_with_the_scores(
     y[:170] = 1 - y[:170]
     ours = SDR(y, x[:, None]).fit().dimension_test()["pvalue"][0]
     pearson = stats.chi2_contingency(pd.crosstab(x, y), correction=False).pvalue
-    assert ours == pytest.approx(pearson * 4 / 3, rel=0.15)  # its block has 3/4 of the level
+    assert ours == pytest.approx(pearson / 0.8, rel=0.1)  # the trend has 0.8 of the level
 
 
 def test_a_linear_response_on_factors_needs_one_direction(wage):

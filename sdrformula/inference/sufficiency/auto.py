@@ -35,6 +35,8 @@ class ModelTests(Sufficiency):
 class AdjustedTests(ModelTests):
     """With covariates or an offset, every test is given those, and so needs the model's family."""
 
+    cells = 0  # the model's link does not pass through every cell
+
     def obstacle(self, d: int) -> str:
         return "" if d > self.estimate.rank else self.estimate.model(d).obstacle
 

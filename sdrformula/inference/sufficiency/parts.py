@@ -153,10 +153,12 @@ def _with_trimmed_weights(source: Source) -> tuple[Source, int]:
 
 
 def _places(source: Source, scale: Scale) -> Matrix:
-    """(n, 2): each row's squared distance from the centre, and an arbitrary score."""
+    """(n, 2): each row's squared distance from its group's centre, and an arbitrary score."""
 
     def keys(block: Batch) -> list[Matrix]:
         z = scale.z(block.x)
+        if scale.groups is not None:
+            z -= scale.groups.mean[block.group]
         return [np.array([squared_norms(z), z @ general_position(scale.p, 1)[:, 0]])]
 
     return np.hstack(source.reduce(keys)).round(7).T

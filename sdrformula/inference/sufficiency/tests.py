@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from sdrformula.engine.fit import Fit
+from sdrformula.engine.subsample import sort_by
 from sdrformula.engine.threads import cores, own_threads, share_out
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import DataError, fits_in_memory, warn
@@ -269,6 +270,13 @@ class Sufficiency:
         """The method's own directions, unless every search has the like of them."""
         return None if self.fit.method.name in SLICED else self.own_basis(d)
 
+    @cached_property
+    def cells(self) -> int:
+        """The distinct rows of x, if a link along any direction can meet them all; otherwise 0."""
+        x = self.parts.first_rows.x
+        count = int(sort_by(x.T)[1][-1]) + 1
+        return count if x.shape[1] > 1 and count <= len(self._search.model(1).knots[0]) else 0
+
     def own_basis(self, d: int) -> Matrix | None:
         """The method's first d directions, likewise; None if it has not so many."""
         estimate = self.fit.estimate
@@ -285,7 +293,7 @@ class Sufficiency:
         """The largest canonical angle, in degrees, between the method's d scores and the best."""
         if d == 0:
             return 0.0
-        if self.obstacle(d):
+        if self.obstacle(d) or self.cells:
             return np.nan
         if (own := self.own_basis(d)) is None:
             return 90.0
@@ -297,7 +305,7 @@ class Sufficiency:
 
     @own_threads()
     def explained(self, d: int) -> float:
-        """The share of y's variation that the best d directions explain (Cox and Snell 1989)."""
+        """The share of y's variation that the best d directions explain, by their likelihood."""
         return explained(self._search.model(d), self._search.model(0))
 
     @own_threads()
@@ -312,7 +320,7 @@ class Sufficiency:
         return self._misdirected[key]
 
     def _falls_short(self, d: int, shown: int) -> bool:
-        if d == 0 or self.obstacle(d) or self.obstacle(shown):
+        if d == 0 or self.obstacle(d) or self.obstacle(shown) or self.cells:
             return False
         if (own := self.own_basis(shown)) is None:
             return True
