@@ -58,8 +58,8 @@ def conclusions(tests: Sufficiency) -> tuple[list[Grid], list[str]]:
         sentences.append(f"Angle to the directions that {what} needs: {degrees}{chance}.")
     elif d and not tests.obstacle(d) and tests.cells:
         sentences.append(
-            f"The predictors take only {tests.cells} sets of values. Almost any one direction tells "
-            "them apart, so the tests cannot ask for more, nor check this one."
+            f"The predictors take only {tests.cells} sets of values. Almost any one direction "
+            "tells them apart, so the tests cannot ask for more, nor check this one."
         )
     if remarks:
         remarks = [f"Act on pvalue, which asks nothing of the predictors' law. {remarks[0]}"]
