@@ -24,7 +24,9 @@ B, GAMMA = np.array([2, 2, -1, 1, 0, 0.0]), np.array([0.5, -1, 0.3])
 
 
 def percent(outcomes):
-    return " / ".join(f"{100 * value:.0f}" for value in np.nanmean(np.array(outcomes, float), axis=0))
+    return " / ".join(
+        f"{100 * value:.0f}" for value in np.nanmean(np.array(outcomes, float), axis=0)
+    )
 
 
 def loadings(runs=60):
@@ -49,7 +51,9 @@ def loadings(runs=60):
                 truth = basis[:, 0] * x.std(axis=0) / np.std(x @ basis)
                 truth *= np.sign(np.cov(x @ basis[:, 0], x / x.std(axis=0) @ table.estimate)[0, 1])
                 inside = (table.conf_low <= truth) & (truth <= table.conf_high)
-                found.append((inside[table.std_error.notna()].mean(), table.std_error.isna().mean()))
+                found.append(
+                    (inside[table.std_error.notna()].mean(), table.std_error.isna().mean())
+                )
             cells.append(percent(found))
         print_row(f"`{method}`{label}", *cells)
 
@@ -114,7 +118,10 @@ def terms(runs=100):
                 for effect in (0, 2.8 * error):
                     y = respond((u / u.std() + effect * x[:, 0]).clip(-6, 6), rng)
                     res = SDR(y, x, "auto").fit()
-                    row += [res.coordinate_test("~ . - x1").pvalue <= 0.05, _glm_pvalue(y, x) <= 0.05]
+                    row += [
+                        res.coordinate_test("~ . - x1").pvalue <= 0.05,
+                        _glm_pvalue(y, x) <= 0.05,
+                    ]
                 found.append([*row, res.link_test().pvalue <= 0.05])
             cells.append(percent(found) if found else "")
         print_row(n, *cells)
@@ -146,7 +153,11 @@ CASES = {
     "binary, straight": (lambda u: 1.5 * u, FAMILIES["binary"][0], expit),
     "binary, monotone": (lambda u: 2.5 * np.tanh(1.5 * u), FAMILIES["binary"][0], expit),
     "binary, U": (lambda u: 1.2 * u**2 + 0.5 * u - 1.2, FAMILIES["binary"][0], expit),
-    "count, monotone": (lambda u: np.tanh(1.5 * u) + 1, lambda eta, rng: rng.poisson(np.exp(eta)), np.exp),
+    "count, monotone": (
+        lambda u: np.tanh(1.5 * u) + 1,
+        lambda eta, rng: rng.poisson(np.exp(eta)),
+        np.exp,
+    ),
     "censored, monotone": (lambda u: np.tanh(1.5 * u), _survival, np.asarray),
 }
 
@@ -165,7 +176,9 @@ def effects(runs=40):
             res = _adjusted(frame, respond(g(u) + beside, rng))
             cosine = res.basis(1).Dir1 @ b / np.linalg.norm(b)
             contrast = res.contrast(*(dict(zip(GIRTHS, end, strict=True)) for end in (low, high)))
-            band = res.predict(interval="confidence").rename(columns={"lwr": "conf_low", "upr": "conf_high"})
+            band = res.predict(interval="confidence").rename(
+                columns={"lwr": "conf_low", "upr": "conf_high"}
+            )
             truth = mean(g(u) + beside)
             if "censored" in name:  # a risk score has no origin
                 truth = truth + np.mean(band.fit - truth)
@@ -183,16 +196,26 @@ def confounder(runs=60):
     u = (frame[GIRTHS] @ b).to_numpy()
     laws = {name: respond for name, (respond, _) in FAMILIES.items()}
     laws["lognormal"] = lambda eta, rng: np.exp(_noisy(eta, rng))
-    laws["spread by age"] = lambda eta, rng: eta + np.exp(frame.age.to_numpy() / 2) * rng.normal(size=len(eta))
-    laws["3 classes"] = lambda eta, rng: pd.Categorical(np.argmax(np.outer(eta, [1, 0, -1]) + rng.gumbel(size=(len(eta), 3)), axis=1))
-    print_header("y", "A direction chosen / found by the test", "With a bent index: d = 1 rejected / idle term rejected")
+    laws["spread by age"] = lambda eta, rng: (
+        eta + np.exp(frame.age.to_numpy() / 2) * rng.normal(size=len(eta))
+    )
+    laws["3 classes"] = lambda eta, rng: pd.Categorical(
+        np.argmax(np.outer(eta, [1, 0, -1]) + rng.gumbel(size=(len(eta), 3)), axis=1)
+    )
+    print_header(
+        "y",
+        "A direction chosen / found by the test",
+        "With a bent index: d = 1 rejected / idle term rejected",
+    )
     for name, respond in laws.items():
         rng, null, bent = generator(name), [], []
         for _ in range(runs):
             res = _adjusted(frame, respond(beside, rng))
             null.append([res.dimension > 0, res._tests.pvalue(0) <= 0.05])
             res = _adjusted(frame, respond(beside + 1.5 * np.tanh(1.5 * u), rng))
-            bent.append([res._tests.pvalue(1) <= 0.05, res.coordinate_test("~ . - wri_gi").pvalue <= 0.05])
+            bent.append(
+                [res._tests.pvalue(1) <= 0.05, res.coordinate_test("~ . - wri_gi").pvalue <= 0.05]
+            )
         print_row(name, percent(null), percent(bent))
 
 

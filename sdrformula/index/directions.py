@@ -13,7 +13,7 @@ import numpy as np
 from sdrformula.engine.types import Matrix, Tensor, Vector
 from sdrformula.index.linear import Linear, critical_value
 from sdrformula.index.model import IndexModel
-from sdrformula.index.rows import summer
+from sdrformula.index.rows import Rows, summer
 from sdrformula.index.smooth import outer_products
 
 FREE_TURN = 1 / 3  # the variance of sin θ, about, for a turn θ that the data leave open
@@ -85,19 +85,43 @@ def basis_errors(model: IndexModel, shown: Matrix, clear: int) -> BasisErrors:
     tilts = linear.covariance.mapped(np.eye(len(linear.steps))[linear.starts[-1] :] / scale)
     if not model.at_mode:  # a less efficient method errs by its distance from the mode too
         tilts = tilts._replace(total=tilts.total + np.outer(linear.step, linear.step) / scale**2)
-    turns, errors = _turns(linear, model.u, turn), BasisErrors.withheld(estimate, "")
+    (turns, by_row), errors = _turns(linear, model.u, turn), BasisErrors.withheld(estimate, "")
     found, unit_errors = errors.std_error.copy(), errors.unit_error.copy()
     for j in range(min(d, clear)):
-        own = tilts.mapped(np.kron(np.eye(p - d), turn[:, j]))
+        own, entries = tilts.mapped(np.kron(np.eye(p - d), turn[:, j])), estimate[:, j]
         errors.tilt[j] = np.trace(own.total) + turns[:, j].sum()
         if np.trace(own.total) >= 1:
             continue
         outward, within = (lengths[j] * to_x @ b for b in (model.complement, model.basis @ turn))
-        unit = np.eye(len(estimate)) - np.outer(estimate[:, j], estimate[:, j])
+        unit = np.eye(len(estimate)) - np.outer(entries, entries)
         for out, a, b in (found, outward, within), (unit_errors, unit @ outward, unit @ within):
-            out[:, j] = np.sqrt(own.errors(a) ** 2 + b**2 @ turns[:, j])
+            # A turn shortens the direction's own entries too, by half its square.
+            out[:, j] = (
+                own.errors(a) ** 2 + b**2 @ turns[:, j] + (entries * turns[:, j].sum()) ** 2 / 2
+            )
+        if d > 1:  # the rows that set the turn also set the deviations that make a loading
+            turning = by_row[:, :, j] @ within.T
+            scaling = _independent(model.rows, _scaling(model, model.u @ turn[:, j])) * entries
+            found[:, j] += np.sum(scaling * (scaling + 2 * turning), axis=0)
     df = np.full(estimate.shape, min(linear.df, 1e9))
+    found, unit_errors = np.sqrt(found.clip(0)), np.sqrt(unit_errors)
     return replace(errors, std_error=found, unit_error=unit_errors, df=df, note=_note(found))
+
+
+def _scaling(model: IndexModel, score: Vector) -> Matrix:
+    """(n, p): each row's influence on log sd(column) − log sd(score)."""
+    whiten, share = model.data.whiten[model.data.scale.kept], model.rows.w / model.rows.w.sum()
+    columns = np.linalg.pinv(whiten / np.abs(whiten).max(axis=1, keepdims=True))
+    standard = model.rows.z @ (columns / np.linalg.norm(columns, axis=0))
+    return share[:, None] * (standard**2 - score[:, None] ** 2) / 2
+
+
+def _independent(rows: Rows, terms: Matrix) -> Matrix:
+    """The rows' `terms` of some sums, as independent ones whose squares add up to the variance."""
+    terms = terms - np.outer(rows.w / rows.w.sum(), terms.sum(axis=0))
+    if rows.cluster is not None:
+        return summer(rows.cluster) @ terms
+    return terms * np.sqrt((1 if rows.chance is None else rows.chance) / rows.counts)[:, None]
 
 
 def _note(errors: Matrix) -> str:
@@ -112,12 +136,15 @@ def _note(errors: Matrix) -> str:
     return " ".join(notes)
 
 
-def _turns(linear: Linear, u: Matrix, turn: Matrix) -> Matrix:
-    """(d, d): the variance of the angle by which direction j (a column) turns towards k (10)."""
+def _turns(linear: Linear, u: Matrix, turn: Matrix) -> tuple[Matrix, Tensor]:
+    """The variance of the angle by which direction j (a column) turns towards k (10), (d, d).
+
+    And the `_independent` terms of those angles that are due to the sampling of x.
+    """
     d, rows = len(turn), linear.rows
     turns = np.zeros((d, d))
     if d == 1:
-        return turns
+        return turns, turns[None]
     pairs = list(zip(linear.precisions, linear.steering, strict=False))
     each = turn.T @ sum(a * outer_products(part.slopes, part.weights) for a, part in pairs) @ turn
     outer, scores, by_links = each.sum(axis=0), u @ turn, np.zeros((d, d, len(linear.steps)))
@@ -127,16 +154,14 @@ def _turns(linear: Linear, u: Matrix, turn: Matrix) -> Matrix:
             values = fit.basis.values(moved, fit.basis.kernels(moved), rows.beside, rows.group)
             totals = np.tensordot((values - fit.values) / 1e-4, weighted, 1).swapaxes(0, 1)
             by_links[:, j, start : start + len(part.step)] = totals.reshape(d, -1)
+    # The rows' own gradients are a sample, and so is the covariance that whitens x.
+    share = (rows.w / rows.w.sum())[:, None, None]
+    terms = each + outer.diagonal()[:, None] * share * scores[:, :, None] * scores[:, None]
+    terms = _independent(rows, terms.reshape(rows.n, -1)).reshape(-1, d, d) * (1 - np.eye(d))
     for k, j in permutations(range(d), 2):
-        # The rows' own gradients are a sample, and so is the covariance that whitens x.
-        terms = each[:, k, j] + outer[k, k] * rows.w / rows.w.sum() * scores[:, k] * scores[:, j]
-        terms -= terms.sum() * rows.w / rows.w.sum()
-        terms *= 1 if rows.chance is None else np.sqrt(rows.chance)
-        terms = (
-            terms / np.sqrt(rows.counts) if rows.cluster is None else summer(rows.cluster) @ terms
-        )
-        by_link = by_links[k, j] + by_links[j, k]
-        variance = terms @ terms + by_link @ linear.covariance.total @ by_link
-        gap = (outer[j, j] - outer[k, k]) ** 2 - 4 * variance  # noise parts equal eigenvalues
-        turns[k, j] = min((variance + outer[k, j] ** 2) / max(gap, 1e-300), FREE_TURN)
-    return turns
+        by_link, gap = by_links[k, j] + by_links[j, k], outer[j, j] - outer[k, k]
+        variance = terms[:, k, j] @ terms[:, k, j] + by_link @ linear.covariance.total @ by_link
+        squared_gap = max(gap**2 - 4 * variance, 1e-300)  # noise parts equal eigenvalues
+        turns[k, j] = min((variance + outer[k, j] ** 2) / squared_gap, FREE_TURN)
+        terms[:, k, j] *= np.sign(gap) * np.sqrt(turns[k, j] / (variance + outer[k, j] ** 2))
+    return turns, terms

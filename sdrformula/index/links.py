@@ -1,6 +1,5 @@
 """From a fitted mean to the `Link` that predicts it."""
 
-
 import numpy as np
 
 from sdrformula.engine.source import Response
@@ -11,7 +10,7 @@ from sdrformula.index.predictor import Link
 from sdrformula.index.rows import Rows, tally
 from sdrformula.index.smooth import Smooth
 
-MARGIN = 0.25  # of a fitted range: a bend is followed this much further on each side
+MARGIN = 0.1  # of a fitted range: a bend is followed this much further on each side
 HEAPED = 0.05  # an extreme value that this share of the rows have is a floor or a ceiling
 
 
@@ -110,5 +109,3 @@ def _calibration(outcome: Amount, eta: Matrix, rows: Rows, unit: float) -> float
             break
         shift += min(max(step, -unit), unit)
     return float(shift)
-
-

@@ -61,7 +61,9 @@ def fit_mean(response: Response, rows: Rows, u: Matrix, spent: float = 0) -> Mea
         return _fit_amount(rows, u, spent)
     rivals = [(law.family, y) for law, y in laws.items() if isinstance(law, Scored)]
     rivals = rivals if u.shape[1] else rivals[:1]
-    return _best([own for family, y in rivals for own in _links(family, u, replace(rows, y=y), spent)])
+    return _best(
+        [own for family, y in rivals for own in _links(family, u, replace(rows, y=y), spent)]
+    )
 
 
 def checked_counts(own: Mean, rows: Rows, spent: float) -> Mean:
@@ -96,7 +98,9 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
     if y.min() >= 0 and not rows.offset.any() and not plain:
         found += rivals("log", PLAIN_ODDS)
     losses = [_left_out_losses(own) for own in found]
-    best = _best([own for own, loss in zip(found, losses, strict=True) if _clear(losses[0] - loss, rows)])
+    best = _best(
+        [own for own, loss in zip(found, losses, strict=True) if _clear(losses[0] - loss, rows)]
+    )
     # Fits on other indices have other weights, so they are compared without any.
     family, fit = best.family, best.fit
     even = replace(fit.rows, y=np.column_stack([fit.rows.y[:, 0], np.ones(rows.n)]))

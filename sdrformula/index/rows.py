@@ -128,7 +128,11 @@ def leverage_weights(x: Matrix, counts: Vector) -> Vector:
         if len(positive := gaps[gaps > 1e-9 * np.abs(column).mean()]):
             place = max(int(0.9 * (len(positive) - 1)), len(positive) - 1 - few)
             # Sizes and amounts have a long tail, in which a far row is no slip.
-            skewed = np.where(column > middle, high - middle >= 2 * (middle - low), middle - low >= 2 * (high - middle))
+            skewed = np.where(
+                column > middle,
+                high - middle >= 2 * (middle - low),
+                middle - low >= 2 * (high - middle),
+            )
             limit = np.where(skewed, SKEWED_EXTREME, EXTREME) * np.partition(positive, place)[place]
             np.maximum(distance, gaps / limit, out=distance)
     distance[counts > FEW_ROWS] = 1

@@ -84,7 +84,9 @@ def with_scatter(fit: Fit, model: IndexModel) -> Predictor:
             held, own = [], model.at_mode and d == prediction_dimension(fit)
             for train, test in splits(_sample(fit), FOLDS, None, fewer=True):
                 other = refit(fit, train, fit.numdir)
-                chosen = prediction_dimension(other) if own else min(d, other.estimate.most_directions)
+                chosen = (
+                    prediction_dimension(other) if own else min(d, other.estimate.most_directions)
+                )
                 held.append(test.replace(y=test.y - index_model(other, chosen).predictor(test)[0]))
             batch = concatenate(held)
             w = evidence_weights(batch.case_weights(), batch.frequencies())
@@ -92,7 +94,9 @@ def with_scatter(fit: Fit, model: IndexModel) -> Predictor:
             order = outwards(batch.with_x(rows.z), w)
             rows, residuals = rows.take(order), residuals[order]
     link = predictor.links[0]
-    return replace(predictor, scatter=scatter_of(rows, link.outcome(link.eta(rows))[:, 0], residuals))
+    return replace(
+        predictor, scatter=scatter_of(rows, link.outcome(link.eta(rows))[:, 0], residuals)
+    )
 
 
 def _cross_fitted(fit: Fit) -> Callable[[int], Batch]:

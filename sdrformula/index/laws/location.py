@@ -56,7 +56,9 @@ class LocationScale:
                         evidence += gain
         account = partial(self._account, list(parts), law.df)
         parts = {"mean": Component(mean, (law.df + 1) / (law.df + 3))} | parts
-        evidence += w @ log_slope - mean.posterior.complexity - PLAIN_ODDS * FITTED.get(self.scale, 0)
+        evidence += (
+            w @ log_slope - mean.posterior.complexity - PLAIN_ODDS * FITTED.get(self.scale, 0)
+        )
         return State(float(evidence), parts, curves, account)
 
     def _account(self, varying: list[str], df: float) -> str:

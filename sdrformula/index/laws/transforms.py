@@ -9,7 +9,12 @@ from sdrformula.index.rows import quantile, tally
 
 OWN = "its own scale"
 # What each scale takes from the data: the choice of itself, and each of its ends or its width.
-FITTED = {"a log scale": 1.5, "a reflected log scale": 1.5, "a logit scale": 3, "an arcsinh scale": 1.5}
+FITTED = {
+    "a log scale": 1.5,
+    "a reflected log scale": 1.5,
+    "a logit scale": 3,
+    "an arcsinh scale": 1.5,
+}
 LEAST_ROUNDING = 1e-6  # so that an exact fit has a finite likelihood
 RESOLUTION = 0.03  # of a smoother, as a share of the spread of y
 FARTHEST = 1e30  # in spreads: any further out, and powers of an outlier would overflow
