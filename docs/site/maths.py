@@ -17,7 +17,8 @@ BARE = r"(?<![\w\\$])\$(?!\s)([^$\x02]+)(?<!\s)\$(?![\w$])"
 
 
 def mathml(latex, *, displayed):
-    return LatexToMathML().convert_with_local_state(dedent(latex), displaystyle=displayed)
+    converter = LatexToMathML(allow_unreliable_rendering=True)  # \widetilde, which may not stretch
+    return converter.convert_with_local_state(dedent(latex), displaystyle=displayed)
 
 
 class Displayed(Preprocessor):
