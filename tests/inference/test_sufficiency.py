@@ -93,8 +93,9 @@ def test_a_rare_value_of_y_does_not_decide_the_basis(boston, kind):
 
 
 def test_the_mean_of_a_lognormal_response_does_not_rest_on_its_largest_rows(boston):
-    fits = plasmode(boston, lambda u, e: np.exp(1.5 * u + e / 2), 12, "ols")
-    assert min(res._tests.pvalue(1) for res in fits) > 0.05 / 12
+    fits = [*plasmode(boston, lambda u, e: np.exp(1.5 * u + e / 2), 8, "ols")]
+    fits += plasmode(boston, lambda u, e: np.exp(u + e), 16, "phdy")
+    assert min(res._tests.pvalue(1) for res in fits) > 0.05 / 24
 
 
 @pytest.mark.parametrize("name", ["boston", "wage"])

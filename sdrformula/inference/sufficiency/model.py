@@ -254,6 +254,13 @@ class NullModel:
         in_basis = [np.einsum("ij,ij->i", times(j, self.covariance), j) for j in self.jacobian]
         return (in_splines + np.array(in_basis)) / self.sample.counts
 
+    @property
+    def kurtosis(self) -> float:
+        """The greatest among the features' errors."""
+        squares, sample = self.errors**2, self.sample
+        fourth = squares**2 @ (sample.nobs / sample.counts)
+        return float(np.max(fourth / (squares.sum(axis=1) ** 2 + 1e-300)))
+
     @cached_property
     def spread(self) -> Vector:
         """Relative variances of the first feature: 1, unless they follow u or the weights."""

@@ -10,7 +10,7 @@ import scipy
 from sdrformula.engine.cells import times
 from sdrformula.engine.source import Batch, Response
 from sdrformula.engine.types import Codes, Matrix, Vector
-from sdrformula.index.rows import summer, tally
+from sdrformula.index.rows import normal_scores, summer, tally
 from sdrformula.inference.sufficiency.censored import person_periods, time_slices
 from sdrformula.inference.sufficiency.features import features_of
 from sdrformula.inference.sufficiency.working import Working
@@ -72,6 +72,11 @@ class Sample:
     def location(self) -> "Sample":
         """With the first feature alone."""
         return replace(self, features=self.features[:, :1], floor=np.zeros(1), continuous=[])
+
+    def ranked(self) -> "Sample":
+        """With the normal scores of each feature, and only the case weights."""
+        scores = np.column_stack([normal_scores(own, self.counts) for own in self.features.T])
+        return replace(self, features=scores, root=self.rows.root_weights())
 
     def predictable(self) -> "Sample":
         """Person-periods without their exposures, which are shorter where there is an event.

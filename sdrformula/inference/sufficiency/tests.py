@@ -42,6 +42,7 @@ TOLERABLE_ANGLE = 20  # degrees; within it, scores correlate above 0.94 and give
 TOLERABLE_LOSS = 0.05  # of the variance of a class indicator
 DOUBTFUL = 0.1  # a p-value below this is worth a longer search
 CLEAR = 0.001  # a p-value below this is not worth cross-validation
+LONG_TAILS = 6  # a kurtosis; that of the double exponential law
 DECISIVE = 1e-20  # a p-value below this is not worth more rows or blocks
 MOST_GROUPS = 500
 MOST_UNASKED = 4  # directions to allow for in a test of predictors, however few the fit shows
@@ -102,6 +103,10 @@ class Sufficiency:
     def _search(self) -> BasisSearch:
         rows = max(SEARCH_ROWS, SEARCH_ROWS_PER_COLUMN * self.parts.scale.p)
         return BasisSearch(self.parts.thinned(rows), self._start, self.parts.dummies())
+
+    @cached_property
+    def _rank_search(self) -> BasisSearch:
+        return BasisSearch(self._search.sample.ranked(), self._start, self._search.dummies)
 
     @cached_property
     def dependence(self) -> Dependence:
@@ -201,7 +206,24 @@ class Sufficiency:
                 ratio = ratio_pvalue(enriched(search.model(d)), enriched(search.model(d + 1)))
             if separate:  # the scores have few residuals to go on, and spend little of the level
                 held_out = 2 * held_out_pvalue(search.model(d))
-        return min(with_ratio(pvalue, ratio, d) if normal else pvalue, held_out)
+        pvalue = min(with_ratio(pvalue, ratio, d) if normal else pvalue, held_out)
+        skewed = d and not self.parts.central and search.model(d).kurtosis > LONG_TAILS
+        return self._retest_by_ranks(d, pvalue) if skewed and pvalue < DOUBTFUL else pvalue
+
+    def _retest_by_ranks(self, d: int, pvalue: float) -> float:
+        """Test the mean along the best directions for y's ranks too, and keep the better result.
+
+        Least squares turns the basis to fit the few largest errors, and the other rows then reject
+        it. The null asks only that some basis will do.
+        """
+        first, kept = self.parts.first, self._bases[d]
+        basis = self._rank_search.model(d).basis
+        basis = NullModel(first.ranked(), basis).refined(STEPS).basis
+        if (again := self._test_all(enriched(NullModel(first, basis), steps=0))) <= pvalue:
+            self._bases[d] = kept
+            return pvalue
+        self._bases[d] = basis
+        return again
 
     def _test_best(self, d: int) -> float:
         """Test the search's best model: on its own sample and, unless that is plain, on all."""
