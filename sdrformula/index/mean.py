@@ -97,7 +97,9 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
     plain = u.shape[1] == 1 and not rows.adjusted and _best(found) is found[0]
     if y.min() >= 0 and not rows.offset.any() and not plain:
         found += rivals("log", PLAIN_ODDS)
-    losses = [_left_out_losses(own) for own in found]
+    losses = [
+        _left_out_losses(own) * (own.family.spread / found[0].family.spread) ** 2 for own in found
+    ]
     best = _best(
         [own for own, loss in zip(found, losses, strict=True) if _clear(losses[0] - loss, rows)]
     )
@@ -109,12 +111,12 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
 
 
 def _left_out_losses(mean: Mean) -> Vector:
-    """Each row's squared error, had the link been fitted without it."""
+    """Each row's squared error, in the family's units, had the link been fitted without it."""
     family, fit = mean.family, mean.fit
     _, score, weights = family.scoring(fit.rows, fit.fitted)
     step = score / (weights[:, 0] + 1e-300) * (fit.leverage / (1 - fit.leverage))[:, None]
     _, score, weights = family.scoring(fit.rows, fit.fitted - step.clip(-9, 9))
-    return (score**2 / (weights[:, 0] + 1e-300))[:, 0] * family.spread**2 / fit.rows.y[:, 1]
+    return (score**2 / (weights[:, 0] + 1e-300))[:, 0] / fit.rows.y[:, 1]
 
 
 def _clear(gains: Vector, rows: Rows) -> bool:

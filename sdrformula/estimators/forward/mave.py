@@ -49,7 +49,8 @@ class OPG(Method):
 
     Examples
     --------
-    >>> from sdrformula import SDR
+    >>> import numpy as np
+    >>> from sdrformula import OPG, SDR
     >>> x = np.random.default_rng(0).normal(size=(200, 4))
     >>> SDR(np.cos(2 * x[:, 2]), x, method=OPG()).fit().basis(1)["Dir1"].idxmax()
     'x3'
@@ -118,7 +119,8 @@ class MAVE(OPG):
 
     Examples
     --------
-    >>> from sdrformula import SDR
+    >>> import numpy as np
+    >>> from sdrformula import MAVE, SDR
     >>> x = np.random.default_rng(0).normal(size=(200, 4))
     >>> sorted(SDR(x[:, 0] + x[:, 3] ** 2, x, method=MAVE()).fit().basis(2).abs().idxmax())
     ['x1', 'x4']
