@@ -38,7 +38,7 @@ from sdrformula.inference.scores import subspace_distance
 from sdrformula.loaded import LoadedResults, load
 from sdrformula.results import SDRResults
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CF",

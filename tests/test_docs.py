@@ -26,6 +26,7 @@ from sdrformula import (
 )
 from sdrformula.engine.slicing import Slices
 from sdrformula.inference.dimension import Test
+from sdrformula.inference.effects import LinkTest
 from sdrformula.rcheck import CrossCheck, MissingRError, RSession
 from sdrformula.report.bootstrap import Bootstrap
 from sdrformula.report.diagnosis import Diagnosis
@@ -224,7 +225,7 @@ def public_members(kind):
                 yield f.__qualname__, inspect.unwrap(f)
 
 
-RECORDS = [Bootstrap, CrossCheck, Diagnosis, DimensionChoice, RSession, Slices, Test]
+RECORDS = [Bootstrap, CrossCheck, Diagnosis, DimensionChoice, LinkTest, RSession, Slices, Test]
 # Other modules call these. They are in no page of the manual.
 PLUMBING = {"Test.of", "Slices.contrasts", "Slices.label", "Slices.take", "RSession.call"}
 DOCUMENTED = {name: getattr(sdrformula, name) for name in sdrformula.__all__ if name != "METHODS"}

@@ -45,7 +45,7 @@ print(save.summary())
 # Now one eigenvalue stands far above the other, and its direction is almost exactly `E`. The plot
 # shows why SIR saw nothing.
 
-# %% alt="NOx rises and falls symmetrically along the first SAVE direction" copy="response.png"
+# %% alt="NOx rises and falls symmetrically along the first SAVE direction"
 save.plot(d=1)
 plt.show()
 

@@ -118,7 +118,7 @@ for name, res in fits.items():
     distance = subspace_distance(res.basis(2), np.eye(10)[:, :2])
     print(f"{name:22}  distance {distance:.2f}")
 
-# %% alt="Two eigenvalues stand out; their scores show the triangle" copy="scree_and_pairs.png"
+# %% alt="Two eigenvalues stand out; their scores show the triangle"
 figure, (left, right) = plt.subplots(1, 2, figsize=(8.5, 3.6), layout="constrained")
 fits["convex"].plot("scree", ax=left)
 fits["convex"].plot("pairs", ax=right)

@@ -70,7 +70,7 @@ for by in ("pvalue_restricted", "pvalue"):
 #
 # The bootstrap, which dr lacks, adds an interval for each loading.
 
-# %% alt="Loadings of the first direction with their bootstrap intervals" copy="loadings.png"
+# %% alt="Loadings of the first direction with their bootstrap intervals"
 s0.plot("loadings", d=1, rng=1)
 plt.show()
 

@@ -1,8 +1,7 @@
 """Run the vignettes and write their pages and figures: ``python vignettes/render.py [NAME ...]``.
 
-The name ``readme`` stands for the README's example, first_fit.py, and ``introduction`` for the
-figure in that page of the manual. In a script, a cell that draws has ``alt="…"`` for its figure.
-One that also has ``copy="name.png"`` gives docs/figures a copy, for the manual.
+The name ``readme`` stands for the README's example, first_fit.py, and ``introduction`` and
+``plots`` for the figures in those pages of the manual. A script's cell that draws has ``alt="…"``.
 """
 
 import os
@@ -21,6 +20,7 @@ from traitlets.config import Config
 
 HERE = Path(__file__).resolve().parent
 DPI = 120
+ILLUSTRATED = ("introduction", "plots")
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n!\[[^]]*\]\((\S+)\))?", re.MULTILINE | re.DOTALL)
 TEMPLATE = """
 {%- extends "markdown/index.md.j2" -%}
@@ -48,12 +48,10 @@ def render(script):
         old.unlink()
     drawn = [cell for cell in notebook.cells if "alt" in cell.metadata]
     figures = zip(drawn, resources["outputs"].items(), strict=True)
-    for number, (cell, (name, image)) in enumerate(figures, 1):
+    for number, (_, (name, image)) in enumerate(figures, 1):
         path = f"figures/{script.stem}_{number}.png"
         (HERE / path).write_bytes(image)
         page = page.replace(f"({name})", f"({path})")
-        if "copy" in cell.metadata:
-            (HERE.parent / "docs" / "figures" / cell.metadata["copy"]).write_bytes(image)
     while "\n\n\n" in page:
         page = page.replace("\n\n\n", "\n\n")
     source = f"Made from [{script.name}]({script.name}) by `python vignettes/render.py`."
@@ -89,11 +87,11 @@ def refresh_readme():
 if __name__ == "__main__":
     os.environ.pop("MPLBACKEND", None)  # the kernel must capture the figures itself
     pages = [p.stem for p in sorted(HERE.glob("*.py")) if p.read_bytes().startswith(b"# %%")]
-    for name in [Path(name).stem for name in sys.argv[1:]] or [*pages, "readme", "introduction"]:
+    for name in [Path(name).stem for name in sys.argv[1:]] or [*pages, "readme", *ILLUSTRATED]:
         if name == "readme":
             refresh_readme()
-        elif name == "introduction":
-            draw(HERE.parent / "docs" / "introduction.md")
+        elif name in ILLUSTRATED:
+            draw(HERE.parent / "docs" / f"{name}.md")
         else:
             render(HERE / f"{name}.py")
         print("Wrote", name)

@@ -1,8 +1,6 @@
 """Files of format 1 give what they gave when they were written, and what the manual says."""
 
 import json
-import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,9 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from sdrformula import load
+from tests.saving.manual import manuals_predict, unnamed_keys
 from tests.saving.samples import CONTEXT, FITS, FOLDER, answers, new_rows
-
-REFERENCE = (Path(__file__).parents[2] / "docs/file-format.md").read_text(encoding="utf-8")
 
 
 def read(name):
@@ -34,27 +31,16 @@ def test_a_sample_gives_its_stored_answers(name):
 @pytest.mark.parametrize("d", [0, 1, 2])
 @pytest.mark.parametrize("name", ["numeric", "binary", "ordered", "groups", "censored"])
 def test_the_manuals_formulas_evaluate_a_file(name, d):
-    exec(re.findall(r"```python\n(.*?)```", REFERENCE, re.DOTALL)[0], manual := {})
+    predict = manuals_predict(1)
     saved, model, x = read(name), load(FOLDER / f"{name}.json"), [0.3, -1.2, 0.8]
     new = dict(zip("abc", x, strict=True)) | {"g": "south", "f": 1.0}
     group = {"groups": 3, "censored": 1}.get(name, 0)
     ours = model.predict(new, d, proba=name == "ordered")
-    assert_allclose(manual["predict"](saved, x, d, group), np.ravel(ours), rtol=1e-7)
+    assert_allclose(predict(saved, x, d, group), np.ravel(ours), rtol=1e-7)
     if name == "censored":
         ours = model.predict(new, d, times=[0.7])
-        assert_allclose(manual["predict"](saved, x, d, group, 0.7), np.ravel(ours), rtol=1e-7)
+        assert_allclose(predict(saved, x, d, group, 0.7), np.ravel(ours), rtol=1e-7)
 
 
 def test_the_manual_names_every_key():
-    def keys(value):
-        if isinstance(value, dict):
-            for key, item in value.items():
-                yield key
-                named_by_the_user = key in ("constants", "states", "inputs", "dict")
-                yield from keys(list(item.values()) if named_by_the_user else item)
-        elif isinstance(value, list):
-            for item in value:
-                yield from keys(item)
-
-    every = set(keys([read(name) for name in FITS]))
-    assert [key for key in every if not re.search(f'[`"]{key}[`"]', REFERENCE)] == []
+    assert unnamed_keys([read(name) for name in FITS]) == []
