@@ -72,14 +72,16 @@ class Part:
         self.penalty, plane = fit.penalty, len(fit.regression.fixed)
         slopes_at = slice(plane - fit.basis.slopes * self.k, plane)
         self.penalty[slopes_at] = 0 if fit.target.noise else VAGUE
+        pull = self.total(self.link, self.score) - self.penalty * fit.posterior.coefficients.ravel()
         gram = self.cross(self.link, self.link)
+        if self.sets:  # the baseline holds the intercepts
+            self.penalty[: self.k], pull[: self.k] = self.weights.sum(), 0
         self.penalty += 1e-10 * gram.diagonal().max() * (self.penalty < VAGUE) + 1e-12
         self.inverse = _inverse(gram + np.diag(self.penalty))
         self.parameters = float(np.vdot(self.inverse, gram)) + len(self.level_means)
         self.follows = self.inverse @ self.cross(self.link, moves)
         self.free = moves - _times(self.link, self.follows)
         self.information = self.cross(self.free, self.free) + self.prior(self.follows)
-        pull = self.total(self.link, self.score) - self.penalty * fit.posterior.coefficients.ravel()
         self.step = self.inverse @ pull
         self.pull = self.total(moves, self.score) - self.follows.T @ pull
 

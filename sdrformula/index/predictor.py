@@ -166,8 +166,8 @@ class Predictor:
         link, rows = self.links[0], self.rows(batch)
         fit = link.outcome(eta := link.eta(rows), rows.group)[:, -1:]
         if kind == "prediction":
-            assert isinstance(link.outcome, Amount)
             ends = fit + given(self.scatter).offsets(rows, fit[:, 0], level)
+            assert isinstance(link.outcome, Amount)
             return np.hstack([fit, ends.clip(*link.outcome.limits)])
         along = link.along
         reach = critical_value(given(self.errors).df, level) * self._errors(batch, rows, along)

@@ -14,6 +14,9 @@ from sdrformula.engine.types import Matrix, Tensor, Vector
 from sdrformula.index.rows import Rows
 
 RIDGES = np.geomspace(1e-9, 1e6, 61)  # as multiples of the mean weight
+# Shrinking a fit by a share s saves that share of its error of estimation. Below this it is not worth
+# the bias, and fades out, so that a clear effect is the GLM's.
+SLIGHT = 0.05
 
 
 def kronecker_sum(a: Matrix, weights: Tensor, b: Matrix) -> Matrix:
@@ -157,6 +160,7 @@ class Regression:
         deviation[f:] = np.sqrt(inverses[best])
         if spent:
             noise_share = spent * variance / max(explained[best], 1e-100)
+            noise_share *= noise_share / (noise_share + SLIGHT)
             effects[free:] *= (1 + max(1 - 4 * noise_share, 0) ** 0.5) / 2
         root = self.axes * deviation
         squares = (coefficients := root @ (effects * deviation)) ** 2
