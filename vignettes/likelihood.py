@@ -94,10 +94,8 @@ rules = ("aic", "bic", "test", "cv")
 print(pd.Series({by: fits["lad"].select_dimension(by).d for by in rules}, name="d"))
 
 # %% [markdown]
-# AIC and BIC take all four directions on offer. Cross-validation takes two, which the plot above
-# showed to be enough. The tests stop at one. A single direction already separates nearly all the
-# wines, and the few that it leaves in doubt are too few to prove a second. With classes this far
-# apart, read the tests' answer as a lower bound.
+# AIC and BIC take all four directions on offer. The tests and cross-validation take two, which the
+# plot above showed to be enough.
 #
 # ## Data
 #

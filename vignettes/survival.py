@@ -18,10 +18,10 @@ res = sdr(formula, pbc, method="auto", missing="drop")
 print(res.summary())
 
 # %% [markdown]
-# The first direction is the familiar risk score, up to its sign, which is arbitrary. Bilirubin
-# weighs most, and albumin has the opposite sign to the rest: it is the one measurement for which
-# more is better. The evidence for a second is mixed. `auto` stops at one, but the test rejects one
-# direction at 1%. So look at both.
+# The first direction is the familiar risk score. Bilirubin weighs most, and albumin has the
+# opposite sign to the rest: it is the one measurement for which more is better. The evidence for a
+# second is mixed. `auto` stops at one, and finds that `coxph` would do, but the test detects a
+# slight second direction. So look at both.
 #
 # ## Along the directions
 
@@ -43,7 +43,7 @@ print(res.loadings(2).round(2))
 # tests allow for that.
 
 # %%
-print(res.drop1(d=1)[["pvalue"]])
+print(res.drop1())
 
 # %% [markdown]
 # ## A patient's outlook
