@@ -221,10 +221,6 @@ class Dataset:
         """New rows with all that the model needs of them, and their index."""
         return self.encoding.new_rows(data)
 
-    def group_codes(self, data: Any, n: int) -> Codes:
-        """The group of each of `n` new rows."""
-        return self.encoding.group_codes(data, n)
-
     def map_rows(
         self, f: Callable[[Matrix], Matrix], columns: Sequence[str], data: Any = None
     ) -> Any:

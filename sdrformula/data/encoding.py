@@ -25,7 +25,7 @@ from sdrformula.data.tables.arrays import has_names, shape_of, with_names
 from sdrformula.data.tables.misread import absent_column
 from sdrformula.data.tables.table import Table, as_table, copied
 from sdrformula.engine.source import Batch, Schema
-from sdrformula.engine.types import Codes, Matrix
+from sdrformula.engine.types import Matrix
 from sdrformula.errors import DataError, FormulaError, UnsupportedError
 
 ClassLabels = tuple["pd.Index[Any] | None", ...]
@@ -208,11 +208,6 @@ class Encoding:
             return lazy.map_rows(lambda t: (f(self._matrix(t)), t.index), self.inputs, columns)
         x, index = self.encode(data)
         return pd.DataFrame(f(x), index, list(columns), copy=False)
-
-    def group_codes(self, data: Any, n: int) -> Codes:
-        """The group of each of `n` new rows, as a position among the fit's; −1 if missing."""
-        rows = self.new_rows(data)[0]
-        return np.where(np.isnan(rows.x[:, 0]), -1, np.asarray(rows.group))
 
     def _table(self, data: Any, also: Sequence[str] = ()) -> Table:
         """`data` as a table. Arrays are taken only where the order of columns is beyond doubt."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 from scipy.linalg import helmert
-from scipy.special import softmax
 
 from sdrformula.engine.scale import project
 from sdrformula.engine.source import Batch, Response, Schema
@@ -64,7 +64,7 @@ class Outcome(NamedTuple):
 
     def __call__(self, values: Matrix, group: Codes | None) -> Matrix:
         if self.floor:
-            chances = softmax(values @ helmert(len(self.coding)), axis=1)
+            chances = scipy.special.softmax(values @ helmert(len(self.coding)), axis=1)
             values = self.floor + (1 - len(self.coding) * self.floor) * chances
         return (self.origin + values @ self.coding).clip(*self.limits)
 

@@ -66,7 +66,7 @@ def test_classes_and_groups(df, labels):
     assert (
         loaded.classes[0][dataset.source.outcomes().y[:, 0].astype(int)].tolist() == df.k.tolist()
     )
-    assert_array_equal(loaded.group_codes(df, 30), dataset.source.outcomes().group)
+    assert_array_equal(loaded.new_rows(df)[0].group, dataset.source.outcomes().group)
 
 
 def test_arrays(df):
@@ -74,7 +74,7 @@ def test_arrays(df):
     loaded = through_json(from_arrays(df.y, x, group=df.g))
     assert_array_equal(loaded.encode(x)[0], x)
     with pytest.raises(DataError, match="group= was an array"):
-        loaded.group_codes(x, 30)
+        loaded.new_rows(x)
 
 
 def test_own_functions_come_only_from_the_context(df):

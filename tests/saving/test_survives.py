@@ -88,7 +88,7 @@ def test_labels_of_any_type(labels, path):
     path.write_text(through_jq(path.read_text()))
     loaded = Encoding.from_dict(file.read_file(path))
     assert_array_equal(loaded.encode(data)[0], dataset.encode(data)[0])
-    assert_array_equal(loaded.group_codes(data, 30), dataset.source.outcomes().group)
+    assert_array_equal(loaded.new_rows(data)[0].group, dataset.source.outcomes().group)
     for ours, theirs in zip(loaded.classes[0], dataset.encoding.classes[0], strict=True):
         assert ours in (theirs, str(theirs))
 

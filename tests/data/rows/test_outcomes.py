@@ -55,11 +55,13 @@ def test_groups_of_new_rows(df):
     df["h"] = np.where(df.g == "u", 1, np.resize([1, 2], 30))
     dataset = make(df, group="~ g + h")
     new = df[:4].assign(g=["u", "v", "w", None])
-    assert dataset.group_codes(new, 4).tolist() == [*rows(dataset).group[:3], -1]
+    found = dataset.new_rows(new)[0]
+    assert found.group[:3].tolist() == rows(dataset).group[:3].tolist()
+    assert np.isnan(found.x).all(axis=1).tolist() == [False, False, False, True]
     with pytest.raises(DataError, match="'u:2' was not in the fit"):
-        dataset.group_codes(new.assign(h=2), 4)
+        dataset.new_rows(new.assign(h=2))
     with pytest.raises(DataError, match="g has 1 value"):
-        dataset.group_codes(new.to_dict("list") | {"g": ["u"]}, 4)
+        dataset.new_rows(new.to_dict("list") | {"g": ["u"]})
     for group in (df.g, df[["g", "h"]]):
         with pytest.raises(DataError, match="group= was an array"):
-            make(df, "y ~ b", group=group).group_codes(df, 30)
+            make(df, "y ~ b", group=group).new_rows(df)

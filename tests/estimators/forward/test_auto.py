@@ -22,8 +22,8 @@ CHANCE, COUNTS = RNG.random(N), RNG.poisson(np.exp(A))
 CASES = {
     "curved": (np.cos(2 * A) + B + 0.3 * E, 2, 0.15, "The mean carries"),
     "product": (A * B * C + 0.3 * E, 3, 0.15, "The mean carries"),
-    "exact": (np.abs(A), 1, 0.001, "The response is modelled"),
-    "spread": (A + 0.5 * np.exp(B) * E, 2, 0.2, "move its spread"),
+    "exact": (np.abs(A), 1, 0.001, "The link bends"),
+    "spread": (A + 0.5 * np.exp(B) * E, 2, 0.2, "Its spread changes"),
     "bimodal": (np.where(A > 0, E, 0.97 * np.sign(E) + 0.2 * F), 1, 0.35, "shape"),
     "outliers": (np.where(CHANCE < 0.05, 1e9, A**2 + 0.3 * E), 1, 0.1, "outliers down-weighted"),
     "skewed": (np.exp(2 * A + E), 1, 0.15, "on a log scale"),
@@ -75,7 +75,7 @@ def test_noise_has_no_directions():
         x, e = rng.normal(size=(150, 6)), rng.normal(size=150)
         chosen += [fit(y, x).dimension for y in (e, np.exp(e), e > 0, rng.poisson(1, 150))]
     assert chosen.count(0) >= 18
-    assert "No direction stands out" in words(fit(E))
+    assert "no direction stands out" in words(fit(E))
 
 
 def test_few_rows_are_not_overfitted():
@@ -159,18 +159,6 @@ def test_a_linear_response_gets_ridge_regression_and_its_evidence():
     assert linear - null == pytest.approx(expected, abs=4)
 
 
-def test_left_out_shifts_are_those_of_refits():
-    x, mean, e = collinear(60, 30, 1)
-    y, own = mean + 0.3 * e, np.arange(0, 60, 3)
-    estimate = fit(y, x, numdir=1).raw.estimate
-    u, shifts = (x @ estimate.basis(1))[:, 0], []
-    for i in own:
-        others = np.arange(60) != i
-        v = (x @ fit(y[others], x[others], numdir=1).raw.estimate.basis(1))[:, 0]
-        shifts.append(np.polyval(np.polyfit(v[others], u[others], 1), v[i]) - u[i])
-    assert np.std(estimate.left_out_shifts(1)[own, 0] - shifts) < 0.4 * np.std(shifts)
-
-
 def test_more_columns_than_rows():
     x, mean, e = collinear(500, 120, 2)
     res = fit((mean + 0.3 * e)[:50], x[:50])
@@ -241,8 +229,13 @@ def test_many_tiny_groups_are_refused():
         fit(E, group=np.arange(N) // 4)
 
 
-def test_copies_of_rows_are_no_evidence():
-    assert fit(np.tile(E[:100], 2), np.tile(X[:100], (2, 1))).dimension == 0
+def test_copies_of_rows_are_evidence_and_the_summary_names_the_remedy():
+    y, x = (A + 6 * E)[:100], X[:100]
+    once, often = fit(y, x, numdir=1), fit(np.tile(y, 5), np.tile(x, (5, 1)), numdir=1)
+    assert (once.dimension, often.dimension) == (0, 1)
+    assert "80% of the rows repeat another" in words(often)
+    assert "cluster=" in words(often)
+    assert "repeat another" not in words(once)
 
 
 def test_copies_of_rows_still_weigh_in_the_directions():

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from functools import cache
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from sdrformula import (
 from sdrformula import subspace_distance as distance
 
 LOCAL = [kind(space=space) for kind in (OPG, MAVE) for space in ("mean", "central")]
+local = pytest.mark.parametrize("method", LOCAL, ids=repr)
 every = pytest.mark.parametrize("method", [*LOCAL, Auto()], ids=repr)
 
 RNG = np.random.default_rng(0)
@@ -29,13 +31,18 @@ Y = 2 * np.sin(X[:, 0]) + X[:, 1] ** 2 + 0.3 * E
 AXES = np.eye(5)
 
 
+@cache
+def usual(method):
+    return fit(method)
+
+
 def fit(method, y=Y, x=X, **options):
     return SDR(y, x, method=method, **options).fit()
 
 
 @every
 def test_recovers_a_plane_from_skewed_predictors(method):
-    assert distance(fit(method).basis(2), AXES[:, :2]) < 0.2
+    assert distance(usual(method).basis(2), AXES[:, :2]) < 0.2
 
 
 @every
@@ -45,7 +52,7 @@ def test_row_order_units_and_mixing_of_predictors_do_not_matter(method):
     if method == Auto():  # its prior is on the columns as given
         mixing = np.diag(mixing.diagonal())
     moved = fit(method, 7 - 1e6 * Y[order], X[order] @ mixing + 3)
-    assert distance(mixing @ moved.basis(2).to_numpy(), fit(method).basis(2)) < 1e-6
+    assert distance(mixing @ moved.basis(2).to_numpy(), usual(method).basis(2)) < 1e-6
 
 
 @every
@@ -87,7 +94,7 @@ def test_aliased_columns_are_dropped(method):
     with pytest.warns(SDRWarning, match="Dropped"):
         res = fit(method, x=np.c_[X, X[:, 0] + X[:, 1]])
     assert res.dropped == ["x6"]
-    assert_allclose(res.basis(2), fit(method).basis(2), atol=1e-6)
+    assert_allclose(res.basis(2), usual(method).basis(2), atol=1e-6)
 
 
 @every
@@ -99,16 +106,26 @@ def test_what_is_not_supported_is_refused(method):
             fit(method, Y[:4], X[:4])
 
 
-@every
-def test_copies_of_every_row_change_nothing(method):
-    assert_allclose(fit(method, np.tile(Y, 30), np.tile(X, (30, 1))).basis(2), fit(method).basis(2))
+@local
+def test_copies_of_every_row_change_no_bandwidth(method):
+    assert_allclose(
+        fit(method, np.tile(Y, 30), np.tile(X, (30, 1))).basis(2), usual(method).basis(2)
+    )
 
 
-@every
+@local
 def test_weights_are_copies_on_any_scale(method):
     counts = 1 + np.arange(250) % 3
     repeated = fit(method, Y.repeat(counts), X.repeat(counts, axis=0)).basis(2)
     assert distance(fit(method, weights=1e-7 * counts).basis(2), repeated) < 1e-6
+
+
+def test_for_auto_counts_are_copies_and_weights_have_no_scale():
+    counts = 1 + np.arange(250) % 3
+    repeated = fit("auto", Y.repeat(counts), X.repeat(counts, axis=0), numdir=2)
+    assert_allclose(fit("auto", freq_weights=counts, numdir=2).params, repeated.params, atol=1e-6)
+    small, large = (fit("auto", weights=unit * counts, numdir=2) for unit in (1e-7, 1e3))
+    assert_allclose(small.params, large.params, atol=1e-6)
 
 
 @every

@@ -7,14 +7,14 @@ from scipy.spatial.distance import cdist
 
 from sdrformula import subspace_distance
 from sdrformula.estimators.forward import local
-from sdrformula.estimators.forward.rows import Rows
-from sdrformula.smoothing.kernel import bandwidth, gaussian
+from sdrformula.index.kernel import bandwidth, gaussian
+from tests.index.rows import rows_of
 
 N, P, SIZE = 300, 4, 120
 RNG = np.random.default_rng(0)
 Z = RNG.normal(size=(N, P))
 Y = (Z[:, 0] + Z[:, 1] ** 2 + 0.2 * RNG.normal(size=N))[:, None]
-ROWS, BASIS = Rows(Z, Y), np.eye(P)[:, :2]
+ROWS, BASIS = rows_of(Z, Y), np.eye(P)[:, :2]
 
 
 def weights(basis):

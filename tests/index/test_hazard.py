@@ -1,10 +1,13 @@
 """The hazard model: `auto`, predictions and concordance, against known truths and R's survival."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import approx_fprime, minimize_scalar
 from statsmodels.duration.hazard_regression import PHReg
 
 from sdrformula import (
@@ -16,16 +19,18 @@ from sdrformula import (
     slice_response,
     subspace_distance,
 )
-from sdrformula.engine.source import Batch
+from sdrformula.engine.source import Batch, Response, Schema
 from sdrformula.estimators.forward import auto
+from sdrformula.index.families import Hazard
+from sdrformula.inference.concordance import concordance
+from sdrformula.inference.references import cox_slopes
 from sdrformula.sklearn import SDRTransformer
-from sdrformula.smoothing.concordance import concordance
-from sdrformula.smoothing.hazard import Timeline, cox_slopes, timeline_columns
-from sdrformula.smoothing.regression import group_rows
+from tests.index.rows import rows_of
 from tests.rtools import run_r
 from tests.samples import censored
 
 AXES = np.eye(4)
+SLOPES = np.array([[0.5], [-0.2], [0], [0.1]])
 CROSSING = {"shape": lambda x: np.exp(0.7 * x[:, 2])}
 
 
@@ -50,7 +55,7 @@ def test_auto_finds_the_directions_of_the_hazard_and_not_of_the_censoring(model,
     res = SDR(*censored(600, **model), "auto").fit()
     assert res.dimension == len(axes)
     assert not axes or subspace_distance(res.basis(len(axes)), AXES[:, axes]) < 0.3
-    assert words in " ".join(res.raw.method.notes(res.raw))
+    assert words in " ".join(str(res.summary()).split())
 
 
 def test_auto_is_close_to_cox_when_hazards_are_proportional():
@@ -58,7 +63,8 @@ def test_auto_is_close_to_cox_when_hazards_are_proportional():
     cox = PHReg(y.time, x, y.status).fit().params
     assert subspace_distance(SDR(y, x, "auto").fit().basis(1), cox) < 0.03
     rows = Batch(x, y.time[:, None], np.ones(400), event=y.status == 1)
-    assert_allclose(cox_slopes(rows, 0), cox, atol=0.03)
+    schema = Schema(tuple("abcd"), (Response("t", censored=True),))
+    assert_allclose(cox_slopes(rows, schema)[:, 0], cox, atol=0.03)
 
 
 def test_rows_beyond_the_search_count_in_full(monkeypatch):
@@ -70,16 +76,90 @@ def test_rows_beyond_the_search_count_in_full(monkeypatch):
     assert subspace_distance(res.basis(1), whole) < 0.03
 
 
-def test_the_likelihood_and_its_score_are_breslows():
-    y, x = censored(120, ties=True)
-    group, slopes = np.arange(120) % 2, np.array([0.5, -0.2, 0, 0.1])
-    cox = PHReg(y.time, x, y.status, strata=group, ties="breslow")
-    timeline = Timeline(
-        timeline_columns(y.time, y.status == 1), np.ones(120), group_rows(group, 2), 1
-    )
-    target, likelihood = timeline.step(g := x @ slopes[:, None])
-    assert_allclose(likelihood, cox.loglike(slopes))
-    assert_allclose(target.less(g).products[:, 0] @ x, cox.score(slopes))
+def timed_rows(y, x, w=None, **others):
+    columns = Hazard.columns(np.column_stack([y.time, y.status]), np.ones(len(x)))
+    return rows_of(x, columns, w, **others)
+
+
+def test_the_likelihood_is_the_stated_one_at_its_best_baseline():
+    (y, x), group = censored(120, ties=True), np.arange(120) % 2
+    w, risk = np.random.default_rng(1).uniform(0.5, 2, 120), np.exp(x @ SLOPES)[:, 0]
+
+    def loss(log_step, failed, survived):
+        h, kappa = np.exp(log_step) * risk, 1 - 1 / failed.sum()
+        events = kappa * np.log(1 - np.exp(-h)) + (1 - kappa) * (np.log(h) - h)
+        return w @ (survived * h - failed * events)
+
+    expected = 0
+    for g, time in set(zip(group[y.status == 1], y.time[y.status == 1], strict=True)):
+        failed = (group == g) & (y.time == time) & (y.status == 1)
+        survived = (group == g) & (y.time >= time) & ~failed
+        expected -= minimize_scalar(loss, (-3, -2), args=(failed, survived)).fun
+    found = Hazard().scoring(timed_rows(y, x, w, group=group), x @ SLOPES)
+    assert found.likelihood == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("terms", [1, 3])
+@pytest.mark.parametrize("ties", [False, True])
+def test_the_score_is_the_likelihoods_gradient(terms, ties):
+    (y, x), rng = censored(60, ties=ties), np.random.default_rng(1)
+    rows = timed_rows(y, x, rng.uniform(0.5, 2, 60), group=np.arange(60) % 2, offset=x[:, 3])
+    family, slopes = Hazard(terms), rng.normal(size=4 * terms) / 4
+    numeric = approx_fprime(slopes, lambda b: family.scoring(rows, x @ b.reshape(4, -1))[0], 1e-7)
+    score = family.scoring(rows, x @ slopes.reshape(4, -1)).score
+    assert_allclose((x.T @ score).ravel(), numeric, atol=1e-4)
+
+
+def test_with_no_ties_the_likelihood_score_and_information_are_coxs():
+    (y, x), group = censored(120), np.arange(120) % 2
+    cox = PHReg(y.time, x, y.status, strata=group, offset=x[:, 3] / 2)
+    sets = Hazard().at(timed_rows(y, x, group=group, offset=x[:, 3] / 2), x @ SLOPES)
+    (likelihood, score, weights), overlap = sets.scoring(), sets.overlap(x[:, None])
+    assert_allclose(likelihood + y.status.sum(), cox.loglike(SLOPES[:, 0]))
+    assert_allclose(score[:, 0] @ x, cox.score(SLOPES[:, 0]))
+    assert_allclose(x.T * weights[:, 0, 0] @ x - overlap.T @ overlap, -cox.hessian(SLOPES[:, 0]))
+
+
+def test_the_robust_variance_is_that_of_coxph(tmp_path):
+    (y, x), rng = censored(150, p=2), np.random.default_rng(1)
+    w, g = rng.uniform(0.5, 2, 150), rng.integers(2, size=150)
+    script = """with(coxph(Surv(t, s) ~ a + b + strata(g), d, weights = w, robust = TRUE),
+    c(coefficients, var))"""
+    slopes, expected = np.split(in_r(script, tmp_path, y, a=x[:, 0], b=x[:, 1], w=w, g=g), [2])
+    sets = Hazard().at(timed_rows(y, x, w, group=g), x @ slopes[:, None])
+    (_, score, weights), overlap = sets.scoring(), sets.overlap(x[:, None])
+    information = x.T * weights[:, 0, 0] @ x - overlap.T @ overlap
+    influence = np.linalg.solve(information, (score * x - sets.baseline_scores(x[:, None])).T)
+    assert_allclose((influence @ influence.T).ravel(), expected, rtol=1e-7)
+
+
+def test_coarse_times_cost_no_more_than_under_efrons_rule(tmp_path):
+    """Five years of follow-up. The yardstick is Cox's fit to the exact times."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 2))
+    exact = rng.exponential(size=3000) * np.exp(-x[:, 0])
+    y, steps = Surv(exact.clip(max=5), exact < 5), {"days": 365, "quarters": 4, "years": 1}
+    times = {unit: np.ceil(y.time * count) for unit, count in steps.items()}
+    script = """sapply(d[c("t", "days", "quarters", "years")],
+    function(time) coef(coxph(Surv(time, d$s) ~ d$a + d$b))[1])"""
+    cox, *efron = in_r(script, tmp_path, y, a=x[:, 0], b=x[:, 1], **times)
+    risks = [
+        SDR(Surv(own, y.status), x, "auto", numdir=1).fit().predict() for own in times.values()
+    ]
+    ours = np.linalg.lstsq(np.c_[x, np.ones(3000)], np.transpose(risks))[0][0]
+    print(cox, efron, ours)
+    # The ridge shrinks by well under a tenth of the standard error, which is 0.024.
+    assert (np.abs(ours - cox) < np.abs(efron - cox) + 0.002).all()
+    assert abs(ours[-1] - cox) < abs(efron[-1] - cox) / 3
+
+
+@pytest.mark.parametrize("ties", [False, True])
+def test_with_no_direction_the_curve_is_kaplan_and_meiers(ties):
+    y, x = censored(200, ties=ties)
+    times = np.unique(y.time)
+    factors = [1 - y.status[y.time == t].sum() / np.sum(y.time >= t) for t in times]
+    ours = SDR(y, x).fit().predict(x[:1], d=0, times=times)
+    assert_allclose(ours.iloc[0], np.cumprod(factors), atol=1e-9)
 
 
 def test_concordance_is_that_of_r(tmp_path):
@@ -128,11 +208,12 @@ def test_survival_curves_are_near_the_truth_and_never_rise(model):
     assert model or np.polyfit(x[:, 0], res.predict(), 1)[0] == pytest.approx(1, abs=0.1)
 
 
-def test_the_predictor_keeps_few_times():
+def test_a_saved_model_keeps_few_times(tmp_path):
     y, x = censored(900, **CROSSING)
     group = np.arange(900) % 2
-    predictor = SDR(y, x, group=group).fit()._findings.predictor(2)
-    assert len(predictor.smoother.links[0].baseline.times) < 260 < y.status.sum()
+    SDR(y, x, group=group, numdir=1).fit().save(path := tmp_path / "model.json")
+    for own in json.loads(path.read_text())["prediction"]["predictors"]:
+        assert len(own["responses"][0]["times"]) < 260 < y.status.sum()
 
 
 def test_compare_and_cross_validation_use_concordance():
@@ -194,7 +275,7 @@ def test_many_small_groups_share_one_function(search_rows, monkeypatch):
     res = SDR(Surv(y.time * 2.0**group, y.status), x, "auto", group=group, numdir=1).fit()
     assert res.dimension == 1
     assert subspace_distance(res.basis(1), AXES[0]) < 0.4
-    assert "only in their baselines" in " ".join(res.raw.method.notes(res.raw))
+    assert "only in their baselines" in " ".join(str(res.summary()).split())
 
 
 def test_groups_may_have_opposite_effects():
