@@ -249,8 +249,8 @@ class SDRResults(Reduction):
             A formula for the terms that stay, such as ``"~ . - x1"``, or a list of them; or a
             matrix with a row for each row of `params`, whose columns span the directions that stay.
         d
-            `pvalue` is tested given as many directions as y is seen to need, up to `d`. The
-            classical test of "sir" and "ire" takes `d` as known.
+            `pvalue` is tested given as many directions as y is seen to need, up to `d`; for "auto",
+            given its own. The classical test of "sir" and "ire" takes `d` as known.
 
         Returns
         -------

@@ -1,6 +1,6 @@
 """Tests that are read from the linearised model: of its coefficients, and of what it leaves out."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,8 @@ from sdrformula.index.rows import Rows, normal_scores
 from sdrformula.index.smooth import Form, coarse_smooth
 
 TREND = 0.8  # the share of the level for a trend: it costs about 3 points of the t test's power
+FEW_PATTERNS = 10  # of x, for each entry of the basis
+DECIDED = 1e-3  # a p-value that no further test need lower
 MOST_COLUMNS = 120  # of one block
 
 Shares = Iterable[tuple[float, float]]
@@ -135,15 +137,24 @@ def dimension_pvalue(model: IndexModel) -> float:
     return simes([trend, *(((1 - trend[0]) / len(others), pvalue) for pvalue in others)])
 
 
-def term_tests(model: IndexModel, contrasts: list[Matrix]) -> list[tuple[float, float]]:
+def term_tests(
+    model: IndexModel, contrasts: list[Matrix], odds: Callable[[Matrix], float]
+) -> list[tuple[float, float]]:
     """For each z-scale contrast C, the p-value for C′B = 0, and Wald's statistic for each df.
 
     Most of the level goes to Wald's test, which has the covariance of the intervals. The rest is
     for a square, a product or a change in spread that the model has no direction for.
+
+    On few patterns of x, a link that bends can trade a term's effect for its own shape. Wald's test
+    is then blind, and the log `odds` against a fit without the term join in: under the null
+    hypothesis they pass log k with a chance of at most 1/k.
     """
     linear, d = model.linear, model.basis.shape[1]
     checks, found = Checks(linear, model.u), []
     spread, others = checks.spread(), tempered(model.rows.z[:, : MOST_COLUMNS // 6])
+    loose = (
+        model.steering[0].fit.basis.bends and model.rows.patterns < FEW_PATTERNS * model.basis.size
+    )
     for contrast in contrasts:
         contrast = np.linalg.qr(contrast).Q
         within = np.kron(contrast.T @ model.basis, np.eye(d))
@@ -159,6 +170,8 @@ def term_tests(model: IndexModel, contrasts: list[Matrix]) -> list[tuple[float, 
         rest = [checks.wide(checks.products(v, np.hstack([v, checks.u])))]
         rest.append(checks.wide(checks.products(v, others)))
         rest += [spread.wide(v)] if spread else []
+        if loose and trend > DECIDED:
+            rest.append(float(np.exp(-max(odds(contrast), 0))))
         pvalue = simes([(TREND, trend), *(((1 - TREND) / len(rest), p) for p in rest)])
         found.append((pvalue, statistic / max(rank, 1)))
     return found

@@ -116,7 +116,7 @@ def profile(model: IndexModel, direction: Vector, points: Vector, group: int) ->
     rows, along = model.rows.take(own), link.along
 
     def at(scores: Vector) -> Rows:
-        flat = rows.take(np.zeros(len(scores), np.intp)).without_offset()
+        flat = rows.take(np.zeros(len(scores), np.intp)).with_offset(0)
         beside = np.tile(np.average(rows.beside, 0, rows.w), (len(scores), 1))
         return replace(flat, z=np.outer(scores, toward), beside=beside)
 

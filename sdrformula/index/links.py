@@ -68,7 +68,7 @@ def _outcome(
 ) -> Amount | Chances | Baseline:
     family, fit = mean.family, mean.fit
     if isinstance(family, Hazard):
-        return family.at(fit.rows, fit.fitted, grouped=True).baseline()
+        return family.at(fit.rows, fit.fitted).baseline()
     values, _, sizes = tally(rows.y[:, 0], rows.counts)
     coding = values[:, None]
     if response.levels:
@@ -78,7 +78,8 @@ def _outcome(
     link = family.link if isinstance(family, Quasi) else "log"
     if named:
         top = _top(mean, rows) if link == "log" and fit.basis.bends else np.inf
-        return Amount(link, np.array([-np.inf, np.inf]), top)
+        limits = {"log": (0, np.inf), "logit": (0, 1)}.get(link, (-np.inf, np.inf))
+        return Amount(link, np.array(limits, float), top)
     # An amount is never negative, and a share never over 1.
     limits = np.array([0 if values[0] >= 0 else -np.inf, np.inf])
     limits[1] = 1 if values[0] >= 0 and 0.5 < values[-1] <= 1 else np.inf

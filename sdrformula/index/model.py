@@ -12,7 +12,8 @@ from sdrformula.engine.threads import own_threads
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import MAX_OPERATIONS, fits_in_memory
 from sdrformula.index.columns import Prepared, from_batch
-from sdrformula.index.families import Baseline, Counts
+from sdrformula.index.families import Baseline, Counts, Hazard
+from sdrformula.index.families.hazard import TERMS
 from sdrformula.index.laws.base import Component, State
 from sdrformula.index.linear import Linear, Part, Variance
 from sdrformula.index.links import link_of, on_basis_of
@@ -112,6 +113,13 @@ class IndexModel:
             self.data.origin, self.data.whiten @ self.basis, self.data.adjustment, links
         )
 
+    @property
+    def is_glm(self) -> bool:
+        """Whether the mean is straight, on the scale that `glm` or `lm` would take by default."""
+        family, fit = self.means[0].family, self.means[0].fit
+        usual = family.linear or (self.own_mean and family == self.steering[0].family)
+        return usual and not (fit.basis.bends or fit.form.apart) and family != Hazard(TERMS[1])
+
     # The linearised model
 
     @cached_property
@@ -183,9 +191,7 @@ class IndexModel:
         if levels := part.fit.regression.levels:
             variances = 1 / (linear.precisions[j] * levels.precision)
         if part.sets and isinstance(link.outcome, Baseline):
-            line = part.sets.line
-            shares = link.outcome.shares(line.times[line.rank], part.sets.steps)
-            by_group = (line.group == np.arange(line.groups)[:, None]) * shares
+            by_group = part.sets.height_shares(link.outcome.times)
             by_group /= by_group.sum(axis=1, keepdims=True).clip(1e-300)
             means, variances = (
                 by_group @ self.baseline_errors[0],

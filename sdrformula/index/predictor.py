@@ -107,10 +107,12 @@ class Errors(NamedTuple):
 class Scatter(NamedTuple):
     """How y scatters about its mean: as a `spread` that varies with u, times a residual.
 
+    It also grows as this `power` of an exposure, whose log is the offset.
     `quantiles` has those of the residual at the `QUANTILES`, in a row for each of some `means`.
     """
 
     spread: Link
+    power: float
     means: Vector
     quantiles: Matrix
 
@@ -122,7 +124,9 @@ class Scatter(NamedTuple):
             share = (place - QUANTILES[j - 1]) / (QUANTILES[j] - QUANTILES[j - 1])
             column = self.quantiles[:, j - 1 : j + 1] @ [1 - share, share]
             ends.append(np.interp(mean, self.means, column))
-        return self.spread.outcome(self.spread.eta(rows.without_offset())) * np.column_stack(ends)
+        return self.spread.outcome(self.spread.eta(rows.with_offset(self.power))) * np.column_stack(
+            ends
+        )
 
 
 @dataclass(frozen=True, eq=False)

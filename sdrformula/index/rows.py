@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from sdrformula.engine.source import Batch
+from sdrformula.engine.spectrum import general_position
 from sdrformula.engine.subsample import identical_rows, spaced
 from sdrformula.engine.types import Codes, Matrix, Vector
 
@@ -64,6 +65,11 @@ class Rows:
         return list(np.split(np.argsort(self.group, kind="stable"), ends[:-1]))
 
     @cached_property
+    def patterns(self) -> int:
+        """How many different values z takes."""
+        return len(np.unique((self.z @ general_position(self.z.shape[1], 1)).round(6)))
+
+    @cached_property
     def by_level(self) -> "scipy.sparse.csr_array | None":
         """(levels, n): it sums over each level of the absorbed factor."""
         return None if self.absorbed is None else summer(self.absorbed)
@@ -75,8 +81,8 @@ class Rows:
     def with_z(self, z: Matrix) -> "Rows":
         return replace(self, z=z)
 
-    def without_offset(self) -> "Rows":
-        return replace(self, offset=np.zeros(self.n))
+    def with_offset(self, multiple: float) -> "Rows":
+        return replace(self, offset=multiple * self.offset)
 
     def thinned(self, most: int) -> "Rows":
         """At most `most` rows, at even steps."""

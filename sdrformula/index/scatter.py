@@ -1,6 +1,7 @@
 """How y scatters about its prediction, learnt from the residuals of rows that were left out."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import scipy
@@ -11,7 +12,7 @@ from sdrformula.index.families import Quasi
 from sdrformula.index.laws.base import Scored, converge
 from sdrformula.index.links import link_of
 from sdrformula.index.mean import Mean
-from sdrformula.index.predictor import QUANTILES, Scatter
+from sdrformula.index.predictor import QUANTILES, Link, Scatter
 from sdrformula.index.rows import Rows, quantile, tally
 from sdrformula.index.smooth import Form
 
@@ -20,16 +21,21 @@ MOST_WINDOWS = 12
 TAIL_DF = 5  # past the largest residual, the quantiles go on as those of this t law
 
 
-def scatter_of(rows: Rows, fitted: Vector, residuals: Vector) -> Scatter:
-    """`rows.z` has the indices, and `fitted` the mean of each row."""
-    w, rows = rows.w, replace(rows.without_offset(), absorbed=None)
+def scatter_of(link: Link, rows: Rows, residuals: Vector) -> Scatter:
+    """About the mean that `link` gives. `rows.z` has its indices."""
+    w, fitted = rows.w, link.outcome(link.eta(rows))[:, 0]
     sizes = np.abs(residuals) + 1e-300
     sizes += w @ sizes / w.sum() / 20  # so that no spread is fitted as 0
     family, columns = Quasi.of("log", 1, sizes, w)
-    own = replace(rows, y=columns)
-    fits = [converge(Scored(family), rows.z, own, Form(detail), {}) for detail in (0, 0.5)]
-    spread = max(map(Mean.of, fits), key=lambda mean: mean.evidence)
-    curve = link_of(spread, Response("spread"), replace(rows, y=sizes[:, None]))
+    # A count's spread grows as the root of its exposure, or if over-dispersed, as the exposure.
+    exposed = rows.offset.any() and getattr(link.outcome, "link", "") == "log"
+    fits = []
+    for power, detail in product((0.5, 1.0) if exposed else (0.0,), (0, 0.5)):
+        own = replace(rows.with_offset(power), y=columns, absorbed=None)
+        fits.append((Mean.of(converge(Scored(family), rows.z, own, Form(detail), {})), power))
+    spread, power = max(fits, key=lambda fit: fit[0].evidence)
+    rows = replace(spread.fit.rows, y=sizes[:, None])
+    curve = link_of(spread, Response("spread"), rows)
     # A row's own residual pulls its spread towards it, which that of a new row would not.
     local, leverage = curve.outcome(curve.eta(rows))[:, 0], np.minimum(spread.fit.leverage, 0.5)
     scaled = residuals / np.maximum(local - leverage * (sizes - local) / (1 - leverage), local / 2)
@@ -40,7 +46,9 @@ def scatter_of(rows: Rows, fitted: Vector, residuals: Vector) -> Scatter:
     rank = (mass.cumsum() - mass / 2)[place] * (count + 1) / w.sum()
     windows = [own for j in range(count) if (own := (rank >= j) & (rank <= j + 2)).any()]
     means = np.array([np.average(fitted[own], weights=w[own]) for own in windows])
-    return Scatter(curve, means, np.array([_quantiles(scaled[own], w[own]) for own in windows]))
+    return Scatter(
+        curve, power, means, np.array([_quantiles(scaled[own], w[own]) for own in windows])
+    )
 
 
 def _quantiles(values: Vector, w: Vector) -> Vector:

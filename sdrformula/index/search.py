@@ -5,8 +5,9 @@ from functools import cached_property
 from operator import attrgetter
 
 import numpy as np
+from scipy.linalg import null_space
 
-from sdrformula.engine.spectrum import squared_sines
+from sdrformula.engine.spectrum import eigen, squared_sines
 from sdrformula.engine.types import Matrix
 from sdrformula.index.laws.base import ODDS, Scored
 from sdrformula.index.refine import Problem, Trial, attempt, by_influence, extended, refine
@@ -60,6 +61,24 @@ class Search:
     def scores(self) -> list[float]:
         """The log posterior odds of d = 0, 1, … against no dependence."""
         return [f.evidence - self.found[0].evidence - ODDS * d for d, f in enumerate(self.found)]
+
+    def odds_against(self, contrast: Matrix, d: int) -> float:
+        """The log odds of `optimum(d)` over the best model whose directions B have contrast′B = 0."""
+        best, inside = self.optimum(d), null_space(contrast.T)
+        # Coordinates in which the prior, given that, is again independent.
+        precisions, axes = eigen(inside.T / best.problem.variances @ inside)
+        inside, most = inside @ axes, min(d, len(precisions))
+        if not most:
+            return self.scores()[d]
+        z = best.problem.rows.z @ inside
+        problems = [
+            own._replace(rows=own.rows.with_z(z), variances=1 / precisions) for own in self.problems
+        ]
+        starts = [*self.starts, [ranked(best)[:, : k + 1] for k in range(d)]]
+        starts = [[np.linalg.qr(inside.T @ basis).Q for basis in start[:most]] for start in starts]
+        restricted = Search(problems, starts)
+        chosen = restricted.choose(most)
+        return self.scores()[d] - restricted.scores()[chosen]
 
     @cached_property
     def outputs(self) -> int:

@@ -78,7 +78,7 @@ class Settings(NamedTuple):
     Attributes
     ----------
     slope_variance
-        The prior variance of the plane's slopes.
+        The prior variance of the plane's slopes, as a multiple of the dispersion.
     tolerance
         The share of the process's variance that is too small for the data to show.
     proposal, stretch, turn
@@ -217,7 +217,7 @@ class Smooth:
             return self.settings.slope_variance
         determined = max(len(slopes) - np.vdot(root, root) / self.settings.slope_variance, 1e-3)
         low, high = SLOPE_VARIANCES
-        return min(max(float(slopes @ slopes / determined), low), high)
+        return min(max(float(slopes @ slopes / determined / self.posterior.dispersion), low), high)
 
     def _shape(self) -> Matrix:
         """A metric with short length scales along the axes where the gradient varies most."""

@@ -93,10 +93,7 @@ def with_scatter(fit: Fit, model: IndexModel) -> Predictor:
             rows, residuals = replace(predictor.rows(batch), w=w), batch.y[:, 0]
             order = outwards(batch.with_x(rows.z), w)
             rows, residuals = rows.take(order), residuals[order]
-    link = predictor.links[0]
-    return replace(
-        predictor, scatter=scatter_of(rows, link.outcome(link.eta(rows))[:, 0], residuals)
-    )
+    return replace(predictor, scatter=scatter_of(predictor.links[0], rows, residuals))
 
 
 def _cross_fitted(fit: Fit) -> Callable[[int], Batch]:

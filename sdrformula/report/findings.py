@@ -177,7 +177,7 @@ class FitFindings(Findings):
             sentences.append(errors.note)
         if isinstance(self.fit.estimate, AutoEstimate):
             (effects, notes), model = covariate_grids(self.fit, self.data), own_model(self.fit, "")
-            plain = not any(part.fit.basis.bends for part in model.steering)
+            plain = model.is_glm
             grids, sentences = (
                 effects + grids,
                 sentences + notes + glm_sentences(self.link_test, plain),

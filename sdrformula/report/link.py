@@ -34,7 +34,9 @@ def link_plot(fit: Fit, d: int, ax: "Axes | None") -> "Figure":
         panel, marks = grid[0, j], []
         for k, own in enumerate(model.rows.groups if copies > 1 else [slice(None)]):
             scores = model.rows.z[own] @ direction
-            points = np.linspace(scores.min(), scores.max(), 200)
+            points = np.linspace(
+                *np.quantile(scores, [0, 1] if family.linear else [0.005, 0.995]), 200
+            )
             found = profile(model, direction, points, k)
             color = style.look(k, copies)["color"] if copies > 1 else style.RED
             _residuals(panel, found, family.linear, color if copies > 1 else style.BLUE)

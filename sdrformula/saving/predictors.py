@@ -8,6 +8,7 @@ from sdrformula.engine.source import Response, Schema
 from sdrformula.index.beside import Adjustment
 from sdrformula.index.families import Amount, Baseline, Chances
 from sdrformula.index.families.amounts import SCALES
+from sdrformula.index.families.hazard import paired
 from sdrformula.index.kernel import Basis
 from sdrformula.index.linear import Variance
 from sdrformula.index.predictor import QUANTILES, Errors, Link, Predictor, Scatter
@@ -52,7 +53,9 @@ def _write_link(link: Link) -> dict[str, Any]:
     written |= _each(bounds=link.bounds, reach=link.reach, origin=link.origin, unit=link.unit)
     written["apart"] = basis.copies > 1
     if isinstance(outcome, Baseline):
-        return written | _each(times=outcome.times, trends=outcome.trends, steps=outcome.steps)
+        return written | _each(
+            times=outcome.times, trends=outcome.trends, steps=outcome.steps, heights=outcome.heights
+        )
     if isinstance(outcome, Chances):
         return written | _each(coding=outcome.coding)
     return written | {"link": outcome.link} | _each(limits=outcome.limits, top=outcome.top)
@@ -103,7 +106,13 @@ def read_baseline(saved: Fields, groups: int) -> Baseline:
     times, steps = saved.array("times", m), saved.array("steps", groups, m)
     if not m or (times[1:] < times[:-1]).any() or (steps < 0).any():
         raise saved.wrong("times", "in order, with steps that are not negative")
-    return Baseline(times, saved.array("trends", m, saved.width("trends")), steps)
+    # Format 1 has no heights.
+    heights = (
+        saved.array("heights", groups)
+        if "heights" in saved.values
+        else np.log(steps @ paired(times, times) + 1e-12)
+    )
+    return Baseline(times, saved.array("trends", m, saved.width("trends")), steps, heights)
 
 
 def _write_errors(errors: Errors) -> dict[str, Any]:
@@ -129,10 +138,15 @@ def _read_errors(saved: Fields, link: Link, p: int, adjustment: Adjustment) -> E
 
 def _write_scatter(scatter: Scatter) -> dict[str, Any]:
     spread = {"spread": _write_link(scatter.spread)}
-    return spread | _each(means=scatter.means, quantiles=scatter.quantiles)
+    return spread | _each(power=scatter.power, means=scatter.means, quantiles=scatter.quantiles)
 
 
 def _read_scatter(saved: Fields, d: int, adjustment: Adjustment) -> Scatter:
     spread = _read_link(saved.child("spread"), Response("spread"), d, adjustment)
     m = max(saved.length("means"), 1)
-    return Scatter(spread, saved.array("means", m), saved.array("quantiles", m, len(QUANTILES)))
+    return Scatter(
+        spread,
+        float(saved.array("power")),
+        saved.array("means", m),
+        saved.array("quantiles", m, len(QUANTILES)),
+    )

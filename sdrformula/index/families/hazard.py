@@ -40,28 +40,24 @@ class Baseline(NamedTuple):
         ψ at those times.
     steps : (groups, m)
         Of the cumulative hazard, when η is 0.
+    heights : (groups,)
+        What each group adds to a risk score: the log of its `paired` cumulative hazard.
     """
 
     times: Vector
     trends: Matrix
     steps: Matrix
+    heights: Vector
 
     def __call__(self, eta: Matrix, group: Codes | None = None) -> Matrix:
         """(n, 1): the log hazard, averaged over the events by the pairs that each one decides."""
-        level = np.log(self.steps @ self._pairs() + 1e-12)[0 if group is None else group]
+        level = self.heights[0 if group is None else group]
         return (eta @ self.slopes(eta[:1])[0, :, 0] + level)[:, None]
 
     def slopes(self, eta: Matrix) -> Tensor:
         """(n, k, 1): the derivative by η."""
-        average = self._pairs() @ self.trends / self._pairs().sum()
+        average = (pairs := paired(self.times, self.times)) @ self.trends / pairs.sum()
         return np.broadcast_to(average[:, None], (*eta.shape, 1))
-
-    def shares(self, times: Vector, steps: Vector) -> Vector:
-        """The weight of any `steps` at these `times` in a group's level, up to a factor."""
-        return steps * self._pairs()[self.times.searchsorted(times).clip(max=len(self.times) - 1)]
-
-    def _pairs(self) -> Vector:
-        return np.linspace(1, 0, len(self.times), endpoint=False)
 
     def hazards(self, eta: Matrix, group: Codes | None, times: Vector) -> tuple[Tensor, Matrix]:
         """The cumulative hazard at each time from each slice, (n, slices, times); and their ψ."""
@@ -95,12 +91,12 @@ class Hazard(Family):
     def start(self, rows: Rows) -> Matrix:
         return np.zeros((rows.n, self.terms))
 
-    def at(self, rows: Rows, fitted: Matrix, grouped: bool = False) -> "RiskSets":
+    def at(self, rows: Rows, fitted: Matrix) -> "RiskSets":
         timelines = _TIMELINES.setdefault(rows, {})
         if self.terms not in timelines:
             timelines[self.terms] = Timeline(rows, self.terms)
         line = timelines[self.terms]
-        return RiskSets(line, _relative(fitted @ line.trends.T + rows.offset[:, None]), grouped)
+        return RiskSets(line, _relative(fitted @ line.trends.T + rows.offset[:, None]))
 
     def scoring(self, rows: Rows, fitted: Matrix) -> Scoring:
         """Its weights take the baseline as known. `RiskSets.overlap` has what that leaves out."""
@@ -157,7 +153,7 @@ class RiskSets:
         h and κ of each event, at its own time.
     """
 
-    def __init__(self, line: Timeline, risk: Matrix, grouped: bool) -> None:
+    def __init__(self, line: Timeline, risk: Matrix, grouped: bool = False) -> None:
         self.line, self.weighted = line, line.w[:, None] * risk
         cells, self.cell = len(line.slice), line.cell[line.failed]
         w, own = line.w[line.failed], risk[line.failed, line.slice[self.cell]]
@@ -233,6 +229,12 @@ class RiskSets:
             taken -= self.weighted[:, [h]] * self._survived(steps * means)
         return taken
 
+    def height_shares(self, knots: Vector) -> Matrix:
+        """(groups, cells): each step's term in its group's cumulative hazard, as `paired`."""
+        line = self.line
+        own = line.group == np.arange(line.groups)[:, None]
+        return own * self.steps * paired(line.times[line.rank], knots)
+
     def baseline(self) -> Baseline:
         """The steps at up to `MOST_TIMES` times. Each takes in the small ones before it."""
         line, seen = self.line, np.flatnonzero(self.line.tied)
@@ -246,8 +248,16 @@ class RiskSets:
             ends = np.flatnonzero(np.diff(slices[ranks], append=-1))
             ranks = ranks[np.union1d(systematic((size * MOST_TIMES / 2).clip(max=1)), ends)]
         steps = np.zeros((line.groups, len(ranks)))
-        np.add.at(steps, (line.group[seen], ranks.searchsorted(line.rank[seen])), self.steps[seen])
-        return Baseline(line.times[ranks], line.trends[slices[ranks]], steps)
+        # Where none survive, that estimate is infinite.
+        grouped = RiskSets(line, self.weighted / line.w[:, None], True).steps[seen].clip(max=1e30)
+        np.add.at(steps, (line.group[seen], ranks.searchsorted(line.rank[seen])), grouped)
+        heights = np.log(self.height_shares(line.times[ranks]).sum(axis=1) + 1e-12)
+        return Baseline(line.times[ranks], line.trends[slices[ranks]], steps, heights)
+
+
+def paired(times: Vector, knots: Vector) -> Vector:
+    """The share of the `knots` from each time on: about that of the pairs that its events decide."""
+    return 1 - knots.searchsorted(times) / len(knots)
 
 
 def _relative(log_hazard: Matrix) -> Matrix:

@@ -1,6 +1,7 @@
 """The tests of an `auto` fit that are read from its own model, and so agree with its intervals."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -28,7 +29,8 @@ class ModelTests(Sufficiency):
     ) -> list[Restricted]:
         model = self.estimate.model(self.estimate.kept)
         whiten = model.data.whiten[model.data.scale.kept]
-        found = term_tests(model, [whiten.T @ contrast for contrast in contrasts])
+        odds = partial(self.estimate.search.odds_against, d=self.estimate.kept)
+        found = term_tests(model, [whiten.T @ contrast for contrast in contrasts], odds)
         return [Restricted(pvalue, statistic, None) for pvalue, statistic in found]
 
 
