@@ -35,7 +35,7 @@ plt.show()
 
 # %% [markdown]
 # Mortality rises with the index, steeply at high scores, and levels off at low ones. Each point is
-# the mean of a bin of people. Few lie beyond the first and the last, so the band is wide there.
+# the mean of a bin of people, and the band is a 95% interval.
 #
 # ## A table of results
 #
