@@ -1,4 +1,4 @@
-"""Standard errors without resampling, against least squares, repeated samples and the bootstrap."""
+"""Standard errors without resampling, against least squares, the GLM and repeated samples."""
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from tests.samples import frame
 
 
 @pytest.mark.parametrize("cluster", [None, np.arange(60).repeat(10)])
-def test_under_a_linear_link_they_are_the_jackknifes_for_least_squares(cluster):
+def test_under_a_linear_link_they_are_bell_and_mccaffreys_for_least_squares(cluster):
     rng = np.random.default_rng(0)
     x, e = rng.normal(size=(600, 4)), rng.normal(size=600)
     if cluster is not None:
@@ -18,13 +18,16 @@ def test_under_a_linear_link_they_are_the_jackknifes_for_least_squares(cluster):
     y = 2 * x[:, 0] + e
     design, unit = sm.add_constant(x), np.arange(600) if cluster is None else cluster
     slopes = np.linalg.lstsq(design, y)[0]
-    left_out = [np.linalg.lstsq(design[unit != k], y[unit != k])[0] for k in np.unique(unit)]
-    jackknife = np.linalg.norm(left_out - slopes, axis=0)
+    bread, residuals, influence = np.linalg.pinv(design), y - design @ slopes, []
+    for own in unit == np.unique(unit)[:, None]:
+        values, axes = np.linalg.eigh(np.eye(own.sum()) - design[own] @ bread[:, own])
+        influence.append(bread[:, own] @ (axes / np.sqrt(values)) @ axes.T @ residuals[own])
+    expected = np.linalg.norm(influence, axis=0)
     ours = SDR(y, x, "mave", cluster=cluster).fit().bse["Dir1"]
-    assert_allclose(ours[1:], jackknife[2:] / slopes[1], rtol=0.05)
+    assert_allclose(ours[1:], expected[2:] / slopes[1], rtol=0.05)
 
 
-def test_a_faint_signal_widens_them_by_its_squared_angular_error():
+def test_a_faint_signal_has_its_angular_error_and_intervals_that_lean_outwards():
     rng = np.random.default_rng(1)
     x = rng.normal(size=(500, 10))
     y = 0.35 * x[:, 0] + rng.normal(size=500)
@@ -32,8 +35,10 @@ def test_a_faint_signal_widens_them_by_its_squared_angular_error():
     slopes, (rss,) = np.linalg.lstsq(design, y)[:2]
     doubt = 9 * rss / 489 / 500 / (slopes[1:] @ slopes[1:])
     assert 0.1 < doubt < 0.25
-    total = np.linalg.norm(SDR(y, x, "mave").fit().bse)
-    assert total == pytest.approx(np.sqrt(doubt) / (1 - doubt), rel=0.06)
+    table = SDR(y, x, "mave").fit().tidy(1)
+    assert np.linalg.norm(table.std_error) == pytest.approx(np.sqrt(doubt), rel=0.06)
+    middle = (table.conf_low + table.conf_high) / 2
+    assert_allclose(2 * middle / table.estimate - 1, 1 / np.sqrt(1 - doubt), rtol=0.02)
 
 
 def test_intervals_cover_on_skewed_predictors():
@@ -65,9 +70,14 @@ def test_a_direction_made_of_noise_has_none():
     assert "No standard errors" in str(noise.summary())
 
 
-def test_a_few_rare_events_give_none():
+def test_a_few_rare_events_give_those_of_logistic_regression():
     data = frame(500, 8, link=lambda x: x[:, 0]).assign(y=lambda d: d.y > 2)
-    assert sdr("y ~ .", data, "auto").tidy(1)["std_error"].isna().all()
+    glm = sm.Logit(data.y, sm.add_constant(data.drop(columns="y"))).fit(disp=0)
+    slopes, covariance = glm.params.to_numpy()[1:], glm.cov_params().to_numpy()[1:, 1:]
+    across = (np.eye(8) - np.outer(slopes, slopes) / (slopes @ slopes)) / np.linalg.norm(slopes)
+    ratio = sdr("y ~ .", data, "auto").bse["Dir1"] / np.sqrt(np.diag(across @ covariance @ across))
+    assert data.y.sum() == 12
+    assert ratio.between(0.8, 1.25).all(), ratio
 
 
 def test_they_are_in_the_summary_and_a_moment_method_points_to_the_bootstrap():

@@ -1,4 +1,4 @@
-"""Each family's likelihood, score and weights, against finite differences, statsmodels and sklearn."""
+"""Each family's likelihood, score and weights, against its derivatives and other packages."""
 
 import numpy as np
 import pytest

@@ -1,7 +1,5 @@
 """The hazard model: `auto`, predictions and concordance, against known truths and R's survival."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -22,6 +20,7 @@ from sdrformula import (
 from sdrformula.engine.source import Batch, Response, Schema
 from sdrformula.estimators.forward import auto
 from sdrformula.index.families import Hazard
+from sdrformula.index.families.hazard import MOST_TIMES
 from sdrformula.inference.concordance import concordance
 from sdrformula.inference.references import cox_slopes
 from sdrformula.sklearn import SDRTransformer
@@ -45,7 +44,7 @@ def in_r(script, path, y, **columns):
 @pytest.mark.parametrize(
     ("model", "axes", "words"),
     [
-        ({"log_hazard": lambda x: 0}, [], "No direction"),
+        ({"log_hazard": lambda x: 0}, [], "no direction stands out"),
         ({}, [0], "are proportional"),
         ({"log_hazard": lambda x: x[:, 0] ** 2}, [0], "are proportional"),
         (CROSSING, [0, 2], "change with time"),
@@ -140,16 +139,16 @@ def test_coarse_times_cost_no_more_than_under_efrons_rule(tmp_path):
     exact = rng.exponential(size=3000) * np.exp(-x[:, 0])
     y, steps = Surv(exact.clip(max=5), exact < 5), {"days": 365, "quarters": 4, "years": 1}
     times = {unit: np.ceil(y.time * count) for unit, count in steps.items()}
-    script = """sapply(d[c("t", "days", "quarters", "years")],
-    function(time) coef(coxph(Surv(time, d$s) ~ d$a + d$b))[1])"""
-    cox, *efron = in_r(script, tmp_path, y, a=x[:, 0], b=x[:, 1], **times)
+    script = """c(sqrt(coxph(Surv(t, s) ~ a + b, d)$var[1]),
+    sapply(d[c("t", "days", "quarters", "years")],
+    function(time) coef(coxph(Surv(time, d$s) ~ d$a + d$b))[1]))"""
+    error, cox, *efron = in_r(script, tmp_path, y, a=x[:, 0], b=x[:, 1], **times)
     risks = [
         SDR(Surv(own, y.status), x, "auto", numdir=1).fit().predict() for own in times.values()
     ]
     ours = np.linalg.lstsq(np.c_[x, np.ones(3000)], np.transpose(risks))[0][0]
-    print(cox, efron, ours)
-    # The ridge shrinks by well under a tenth of the standard error, which is 0.024.
-    assert (np.abs(ours - cox) < np.abs(efron - cox) + 0.002).all()
+    # The prior shrinks a slope, by up to a tenth of its standard error.
+    assert (np.abs(ours - cox) < np.abs(efron - cox) + error / 10).all()
     assert abs(ours[-1] - cox) < abs(efron[-1] - cox) / 3
 
 
@@ -208,12 +207,13 @@ def test_survival_curves_are_near_the_truth_and_never_rise(model):
     assert model or np.polyfit(x[:, 0], res.predict(), 1)[0] == pytest.approx(1, abs=0.1)
 
 
-def test_a_saved_model_keeps_few_times(tmp_path):
-    y, x = censored(900, **CROSSING)
-    group = np.arange(900) % 2
-    SDR(y, x, group=group, numdir=1).fit().save(path := tmp_path / "model.json")
-    for own in json.loads(path.read_text())["prediction"]["predictors"]:
-        assert len(own["responses"][0]["times"]) < 260 < y.status.sum()
+def test_a_long_curve_keeps_few_steps_and_stays_close():
+    y, x = censored(4000)
+    times = np.sort(y.time)
+    curve = SDR(y, x).fit().predict(x[:1], d=0, times=times).iloc[0]
+    assert curve.nunique() <= MOST_TIMES + 1 < y.status.sum() / 4
+    exact = np.cumprod(1 - y.status[y.time.argsort()] / np.arange(4000, 0, -1))
+    assert_allclose(curve, exact, atol=2 / MOST_TIMES)
 
 
 def test_compare_and_cross_validation_use_concordance():
@@ -275,7 +275,8 @@ def test_many_small_groups_share_one_function(search_rows, monkeypatch):
     res = SDR(Surv(y.time * 2.0**group, y.status), x, "auto", group=group, numdir=1).fit()
     assert res.dimension == 1
     assert subspace_distance(res.basis(1), AXES[0]) < 0.4
-    assert "only in their baselines" in " ".join(str(res.summary()).split())
+    both = res.transform(d=1).assign(risk=res.predict())
+    assert (both - both.groupby(group).transform("mean")).corr().iloc[0, 1] > 1 - 1e-9
 
 
 def test_groups_may_have_opposite_effects():

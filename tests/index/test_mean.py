@@ -62,16 +62,13 @@ def test_each_of_many_groups_has_its_own_curve():
     assert np.std(found - truth) < 0.15
 
 
-def test_copies_of_the_rows_are_evidence_and_lessen_the_shrinkage():
+def test_counts_predict_as_copies_of_the_rows_do():
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(51, 5))
+    x, counts = rng.normal(size=(51, 5)), rng.integers(1, 4, 51)
     y = x[:, 0] + x[:, 1] + 0.5 * rng.normal(size=51)
-    design = np.c_[np.ones(51), x]
-    line = design @ np.linalg.lstsq(design, y)[0]
-    once, twice = (SDR(np.tile(y, k), np.tile(x, (k, 1)), "ols").fit() for k in (1, 2))
-    assert np.std(twice.predict(x, d=1) - line) < 0.6 * np.std(once.predict(x, d=1) - line)
-    counted = SDR(y, x, "ols", freq_weights=np.full(51, 2)).fit()
-    np.testing.assert_allclose(counted.predict(x, d=1), twice.predict(x, d=1), atol=1e-8)
+    copied = SDR(y.repeat(counts), x.repeat(counts, axis=0), "ols").fit()
+    counted = SDR(y, x, "ols", freq_weights=counts).fit()
+    np.testing.assert_allclose(counted.predict(x, d=1), copied.predict(x, d=1), atol=1e-8)
 
 
 def test_thousands_of_classes_are_refused_at_once():

@@ -22,16 +22,19 @@ def test_copies_of_a_row_share_a_fold(rng):
     rows = Batch(random.normal(size=(60, 3)), random.integers(2, size=(60, 1)).astype(float))
     drawn = np.append(np.arange(60), random.integers(60, size=100))
     fold = assign_folds(rows.take(drawn), 5, rng)
-    np.testing.assert_array_equal(fold, assign_folds(rows, 5, rng)[drawn])
+    np.testing.assert_array_equal(fold, fold[drawn])
+    assert np.bincount(fold[:60]).tolist() == [12] * 5
     with pytest.raises(SDRError, match="folds must be"):
         assign_folds(rows.take(drawn), 61, rng)
 
 
-def test_entering_every_row_three_times_leaves_the_criterion_as_it_was():
+def test_entering_every_row_three_times_earns_noise_no_credit():
     rng = np.random.default_rng(0)
     y, x = rng.normal(size=100), rng.normal(size=(100, 5))
     once, thrice = (SDR(np.tile(y, k), np.tile(x, (k, 1)), "phdy", numdir=2).fit() for k in (1, 3))
-    np.testing.assert_allclose(cv_table(thrice.raw), cv_table(once.raw), rtol=1e-6)
+    once, thrice = cv_table(once.raw), cv_table(thrice.raw)
+    assert thrice.error.min() == pytest.approx(1)
+    np.testing.assert_allclose(thrice.criterion - thrice.error, once.criterion - once.error)
 
 
 def test_a_gap_between_groups_does_not_hide_a_direction():

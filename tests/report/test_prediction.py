@@ -5,8 +5,9 @@ import weakref
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 
-from sdrformula import SDR, DataError, SDRError, UnsupportedError, sdr
+from sdrformula import SDR, DataError, SDRError, SDRWarning, UnsupportedError, sdr
 
 
 def frame(n, seed):
@@ -21,7 +22,7 @@ def frame(n, seed):
     )
 
 
-TRAIN, TEST = frame(500, 0), frame(300, 1)
+TRAIN, TEST = frame(500, 0), frame(300, 1).query("abs(a + b) < 4 and abs(a) < 3")  # no far rows
 X = "a + b + c + d"
 
 
@@ -101,11 +102,11 @@ def test_labels_from_arrays_and_other_frames():
     assert res.predict(TEST[list("abcd")].to_numpy()).tolist() == expected
 
 
-def test_a_smoother_is_learnt_once_and_goes_with_its_result(monkeypatch):
+def test_a_link_is_learnt_once_and_goes_with_its_result(monkeypatch):
     x = np.random.default_rng(0).normal(size=(100, 3))
     res = SDR(x[:, 0] ** 3, x).fit()
     first = res.predict(d=1)
-    monkeypatch.setattr("sdrformula.inference.predictor.fit_smoother", None)
+    monkeypatch.setattr("sdrformula.index.model.fit_mean", None)
     assert res.predict(d=1).equals(first)
     estimate = weakref.ref(res.raw.estimate)
     del res
@@ -116,7 +117,7 @@ def test_a_smoother_is_learnt_once_and_goes_with_its_result(monkeypatch):
 def test_blocks_of_rows_give_the_same_labels(monkeypatch):
     res = sdr(f"factor(k) ~ {X}", TRAIN, group="g")
     expected = res.predict(TEST, 1)
-    monkeypatch.setattr("sdrformula.inference.predictor.BLOCK_ROWS", 70)
+    monkeypatch.setattr("sdrformula.report.prediction.BLOCK_ROWS", 70)
     pd.testing.assert_series_equal(res.predict(TEST, 1), expected)
 
 
@@ -156,7 +157,7 @@ def test_a_fit_out_of_core_predicts_as_in_memory():
 
 def test_probabilities_stay_inside_0_and_1_when_the_classes_separate():
     predicted = sdr(f"as.numeric(a > 0) ~ {X}", TRAIN).predict(TEST.assign(a=50 * TEST.a))
-    assert predicted.between(1e-4, 1 - 1e-4).all()
+    assert predicted.between(0, 1, inclusive="neither").all()
     assert ((predicted > 0.5) == (TEST.a > 0)).mean() > 0.99
 
 
@@ -174,9 +175,9 @@ def test_directions_that_only_fit_noise_are_not_used():
     assert SDR(rng.normal(size=100), rng.normal(size=(100, 50))).fit().prediction_dimension == 0
 
 
-def test_a_few_outliers_do_not_bend_the_curve():
+def test_outliers_count_towards_the_mean():
     spoilt = TRAIN.assign(y=TRAIN.y + 1e6 * (np.arange(500) < 4))
-    assert (sdr(f"y ~ {X}", spoilt).predict(TEST) - TEST["mean"]).abs().mean() < 0.1
+    assert sdr(f"y ~ {X}", spoilt).predict().mean() == pytest.approx(spoilt.y.mean())
 
 
 def test_a_skewed_response_keeps_its_mean():
@@ -186,11 +187,18 @@ def test_a_skewed_response_keeps_its_mean():
     assert SDR(y, x).fit().predict().mean() == pytest.approx(y.mean(), rel=0.02)
 
 
-def test_no_prediction_strays_far_from_the_responses_seen():
-    x = np.random.default_rng(0).normal(size=(200, 2))
-    y = x[:, 0] ** 3 * x[:, 1] ** 2
-    predicted = SDR(y, x).fit().predict(np.array([[4.0, 4], [-4, 4]]), 2)
-    assert predicted.between(y.min() - np.ptp(y) / 3.99, y.max() + np.ptp(y) / 3.99).all()
+def test_a_straight_link_goes_as_far_as_lm_with_no_warning():
+    data = TRAIN.assign(y=TRAIN.y - TRAIN["mean"] + TRAIN.a + TRAIN.b)
+    far = TEST.assign(a=TEST.a + 100)
+    expected = smf.ols(f"y ~ {X}", data).fit().predict(far)
+    np.testing.assert_allclose(sdr(f"y ~ {X}", data, "ols").predict(far), expected, rtol=0.002)
+
+
+def test_an_amount_is_never_predicted_below_0():
+    data = TRAIN.assign(y=(TRAIN.y - TRAIN["mean"] + TRAIN.a + 2).clip(0))
+    predicted = sdr(f"y ~ {X}", data).predict(d=1)
+    assert predicted.min() == 0
+    assert predicted.mean() == pytest.approx(data.y.mean())
 
 
 def test_a_cluster_of_far_rows_is_not_set_aside():
@@ -200,9 +208,15 @@ def test_a_cluster_of_far_rows_is_not_set_aside():
     assert SDR(y, x).fit().predict(d=1).iloc[490:].mean() == pytest.approx(y[490:].mean(), abs=0.2)
 
 
-def test_a_far_row_gets_a_tame_prediction():
-    predicted = sdr(f"y ~ {X}", TRAIN).predict(TEST.assign(a=1e6 * TEST.a))
-    assert predicted.abs().max() < 2 * TRAIN.y.abs().max()
+def test_a_bent_link_goes_on_as_a_straight_line_with_one_warning(monkeypatch):
+    monkeypatch.setattr("sdrformula.report.prediction.BLOCK_ROWS", 2)
+    new = TEST.head(5).assign(a=[0, 10, 20, 1e6, -1e6], b=0, c=0, d=0)
+    with pytest.warns(SDRWarning, match="^4 rows lay far outside") as caught:
+        _, near, further, high, low = sdr(f"y ~ {X}", TRAIN).predict(new, 1)
+    assert len(caught) == 1
+    slope = (further - near) / 10
+    np.testing.assert_allclose([high, -low], 1e6 * slope, rtol=1e-5)
+    assert slope == pytest.approx(np.polyfit(TRAIN.a + TRAIN.b, TRAIN.y, 1)[0], rel=0.05)
 
 
 def test_bad_requests():

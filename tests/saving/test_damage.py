@@ -48,8 +48,8 @@ def test_what_is_not_whole_or_not_ours(path, text, problem):
 
 
 def test_newer_and_oversized(path, monkeypatch):
-    path.write_text('{"format": "sdrformula", "format_version": 2}')
-    with pytest.raises(UnsupportedError, match=r"version 2, from a newer.*Upgrade"):
+    path.write_text('{"format": "sdrformula", "format_version": 3}')
+    with pytest.raises(UnsupportedError, match=r"version 3, from a newer.*Upgrade"):
         load(path)
     model = load(FOLDER / "numeric.json")
     monkeypatch.setattr(file, "MOST_BYTES", 1000)

@@ -25,7 +25,7 @@ from sdrformula import (
     sdr,
     support_table,
 )
-from sdrformula.inference.predictor import learn_predictor
+from sdrformula.inference.predictor import index_model
 from sdrformula.sklearn import SDRTransformer
 from tests.saving.samples import CONTEXT, FITS, FOLDER, answers, fit, table
 
@@ -148,9 +148,9 @@ def test_a_dimension_past_a_limit_does_not_cost_the_others(path, monkeypatch):
     def learn(fit, d):
         if d == 2:
             raise sdrformula.TooLargeError("Merge rare classes.")
-        return learn_predictor(fit, d)
+        return index_model(fit, d)
 
-    monkeypatch.setattr("sdrformula.report.findings.learn_predictor", learn)
+    monkeypatch.setattr("sdrformula.report.findings.index_model", learn)
     (res := sdr("hit ~ a + b + c", DATA)).save(path)
     pd.testing.assert_series_equal(load(path).predict(NEW), res.predict(NEW))
     with pytest.raises(UnsupportedError, match="Merge rare"):
