@@ -175,7 +175,10 @@ def test_a_kernel_of_ones_own_gets_everything_else():
     mine, save = sdr("y ~ .", DATA, Mine(nslices=5)), sdr("y ~ .", DATA, "save", nslices=5)
     assert_allclose(mine.params, save.params, atol=1e-10)
     assert_allclose(mine.permutation_test(19, rng=1), save.permutation_test(19, rng=1))
-    assert_allclose(mine.dimension_test()["pvalue"], save.dimension_test()["pvalue"], rtol=1e-4)
+    # A new method's directions are one more start for the search, so later rows may differ.
+    ours, theirs = (own.dimension_test()["pvalue"] for own in (mine, save))
+    assert_allclose(ours.iloc[0], theirs.iloc[0], rtol=1e-4)
+    assert list(ours < 0.05) == list(theirs < 0.05) == [True, True, False, False]
 
 
 def test_subspace_distance():

@@ -27,8 +27,8 @@ def cross_validated_error(
 
     A dimension of None is that fit's own default. An error is the mean squared error (for classes,
     the Brier score) as a share of that at d = 0, averaged over the responses. So 1 − error is an
-    R², given any groups and covariates. For a censored response it is the share of discordant
-    pairs, so 1 − error/2 is the concordance. Without `rng` nothing is random.
+    R², given any groups and covariates. For a censored response it is twice the share of
+    discordant pairs, so 1 − error/2 is the concordance. Without `rng` nothing is random.
     """
     for d in dims:
         check_count("d", d or 0, 0, fit.estimate.most_directions)
@@ -64,6 +64,8 @@ def held_out_error(fit: Fit, learner: Learner, folds: int, rng: Seed) -> Matrix:
         )
     unit = np.abs(rows.y).max(axis=0) if rows.event is None else np.ones(1)
     squares = np.square(losses / unit)  # the units cancel in the shares
+    if rows.event is not None:  # covariates would give even d = 0 some concordance
+        squares[:, 0] = 0.5
     # The floor is for a response that the groups fix, and so leave only rounding error in.
     shares: Matrix = (squares[:, 1:] / squares[:, 0].mean(axis=0).clip(1e-20)).mean(axis=2)
     return shares

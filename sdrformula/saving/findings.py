@@ -23,6 +23,10 @@ from sdrformula.saving.file import FilePath, check_target, damaged, read_file, w
 from sdrformula.saving.format1 import CentredErrors, OldPredictor
 from sdrformula.saving.predictors import read_predictor, write_predictor
 
+# With no direction, the quantiles of the residuals are those of y. Of this many rows they amount to
+# 17 numbers, or half; of a dozen, they would give away every value.
+FEWEST_ROWS = 34
+
 T = TypeVar("T")
 
 
@@ -122,6 +126,8 @@ def _write_predictor(found: Findings, d: int, default: bool) -> dict[str, Any]:
             getattr(scattered, "scatter", scattered),
             getattr(banded, "errors", banded),
         )
+        if not (d or plain.adjustment.kept.size) and found.outline.nobs < FEWEST_ROWS:
+            scatter = "A saved model of so few rows and no direction has no prediction intervals."
         plain = banded if isinstance(banded, Predictor) else plain
     return write_predictor(replace(plain, errors=errors, scatter=scatter))
 

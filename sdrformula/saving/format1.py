@@ -107,7 +107,7 @@ def _read_link(
         return [_read_surface(own, d, groups, k) for own in saved.children("surfaces")]
 
     if response.censored:
-        baseline = read_baseline(saved, groups)
+        baseline = read_baseline(saved, groups, version=1)
         return surfaces(baseline.trends.shape[1]), baseline
     width, rows = len(response.levels or "y"), saved.length("coding")
     if not 0 <= (floor := float(saved.array("floor"))) * rows < 1:

@@ -31,6 +31,7 @@ def write_predictor(predictor: Predictor) -> dict[str, Any]:
 
 def read_predictor(saved: Fields, d: int, schema: Schema) -> Predictor:
     p, own = len(schema.columns), saved.child("covariates")
+    d = min(d, saved.width("basis"))  # a sparse fit may have selected fewer columns
     c = len(kept := own.positions("kept", len(schema.covariates)))
     adjustment = Adjustment.of(schema, kept, own.array("centre", c), own.positive("spread", c))
     pairs = zip(saved.children("responses", len(schema.responses)), schema.responses, strict=True)
@@ -101,17 +102,15 @@ def _read_outcome(
     return Amount(link, limits, top), 1  # type: ignore[arg-type]
 
 
-def read_baseline(saved: Fields, groups: int) -> Baseline:
+def read_baseline(saved: Fields, groups: int, version: int = 2) -> Baseline:
     m = saved.length("times")
     times, steps = saved.array("times", m), saved.array("steps", groups, m)
     if not m or (times[1:] < times[:-1]).any() or (steps < 0).any():
         raise saved.wrong("times", "in order, with steps that are not negative")
-    # Format 1 has no heights.
-    heights = (
-        saved.array("heights", groups)
-        if "heights" in saved.values
-        else np.log(steps @ paired(times, times) + 1e-12)
-    )
+    if version == 1:
+        heights = np.log(steps @ paired(times, times) + 1e-12)
+    else:
+        heights = saved.array("heights", groups)
     return Baseline(times, saved.array("trends", m, saved.width("trends")), steps, heights)
 
 

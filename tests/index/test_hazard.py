@@ -226,6 +226,14 @@ def test_compare_and_cross_validation_use_concordance():
     assert SDR(y, x, "directional", numdir=2).fit().select_dimension("cv").d == 1
 
 
+def test_the_concordance_of_an_adjusted_fit_includes_its_covariates():
+    y, x = censored(300, log_hazard=lambda x: x[:, 0] / 2 + x[:, 3])
+    df = pd.DataFrame(x, columns=list("abcd")).assign(t=y.time, s=y.status)
+    scores = compare("Surv(t, s) ~ a + b", df, ["auto"], covariates="~ d", numdir=1, folds=3)
+    best = concordance(Batch(x, y.time[:, None], event=y.status == 1), x[:, 0] / 2 + x[:, 3])
+    assert_allclose(scores["cv_concordance"], best, atol=0.02)
+
+
 def test_resampling_and_the_transformer_keep_the_status():
     y, x = censored(400)
     res = SDR(y, x).fit()

@@ -1,5 +1,6 @@
 """The engine: stacks against single fits, failures, memory and the progress bar."""
 
+import re
 import tracemalloc
 from dataclasses import dataclass
 
@@ -144,6 +145,15 @@ def test_the_bar_appears_on_stderr_only_when_the_work_is_long(monkeypatch, capsy
     out, err = capsys.readouterr()
     assert out == ""
     assert "36/36" in err
+
+
+def test_a_long_search_or_save_shows_one_bar(monkeypatch, capsys, tmp_path):
+    for seconds, labels in (np.inf, set()), (-1, {"Searching", "Saving"}):
+        monkeypatch.setattr("sdrformula.engine.progress.QUIET_SECONDS", seconds)
+        SDR(Y[:40], X[:40, :2], "auto", numdir=1).fit().save(tmp_path / "model.json")
+        out, err = capsys.readouterr()
+        assert (out, set(re.findall(r"(\w+): \d+fit", err))) == ("", labels)
+        assert err.count("\n") == len(labels)  # the refits within a save have none of their own
 
 
 @pytest.mark.parametrize("seed", ["one", -1, 1.5])

@@ -1,9 +1,8 @@
-"""One fit for each kind of response. `python -m tests.saving.samples` adds a missing file.
+"""One fit for each kind of response.
 
 The files in format1/ are a promise to users. Never rewrite one: make the reader pass.
 """
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -57,36 +56,17 @@ def new_rows(name, stored):
     return new[list("abc")].to_numpy() if name == "arrays" else new
 
 
-def requests(name):
+def requests(name, numdir):
     """The options of `predict` that a sample is tried with."""
     more = [{"proba": True}] * (name in ("classes", "ordered"))
     more += [{"times": [0, 0.1, 1, 5]}] * (name == "censored")
-    return [{"d": d} | own for d in (None, 0, 1, 2) for own in [{}, *more]]
+    return [{"d": d} | own for d in (None, *range(numdir + 1)) for own in [{}, *more]]
 
 
 def answers(name, res, new):
     """Tables of all that a loaded model gives, by name."""
-    found = {f"predict {options}": res.predict(new, **options) for options in requests(name)}
-    for d in (1, 2):
+    numdir = min(res.numdir, 2)
+    found = {f"predict {own}": res.predict(new, **own) for own in requests(name, numdir)}
+    for d in range(1, numdir + 1):
         found |= {f"transform {d}": res.transform(new, d), f"tidy {d}": res.tidy(d, 0.9)}
     return found | {"params": res.params, "loadings": res.loadings()}
-
-
-def main():
-    FOLDER.mkdir(exist_ok=True)
-    data = table()
-    rows = data.sort_values("f")[20::50].assign(a=[0.1, -1, np.nan, 0.7, 1.5])
-    stored = json.loads(rows.astype({"day": str}).reset_index(drop=True).to_json(orient="records"))
-    for name in FITS:
-        if not (path := FOLDER / f"{name}.json").exists():
-            (res := fit(name, data)).save(path)
-            expected = {"new": stored, "summary": str(res.summary()).splitlines()}
-            for key, value in answers(name, res, new_rows(name, stored)).items():
-                text = pd.DataFrame(value).to_json(orient="split", double_precision=15)
-                expected[key] = json.loads(text)
-            lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in expected.items())
-            path.with_suffix(".expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
-
-
-if __name__ == "__main__":
-    main()

@@ -2,17 +2,15 @@
 
 import json
 import pickle
-from functools import reduce
-from operator import getitem
 
 import pytest
 
 from sdrformula import DataError, SDRError, TooLargeError, UnsupportedError, load
 from sdrformula.saving import file
+from tests.saving.damage import assert_every_field_is_checked
 from tests.saving.samples import CONTEXT, FOLDER, table
 
 TEXT = (FOLDER / "numeric.json").read_text()
-OF_ANY_LENGTH = {"tables", "rows", "notes", "names", "numeric", "selected", "surfaces", "levels"}
 
 
 @pytest.fixture
@@ -63,37 +61,9 @@ def test_layout_does_not_matter(path):
     assert load(path).params.equals(load(FOLDER / "numeric.json").params)
 
 
-def places(value, route=()):
-    """The route to every field, and to the last item of every list."""
-    if isinstance(value, dict | list) and value:
-        for key in value if isinstance(value, dict) else [len(value) - 1]:
-            yield (*route, key)
-            yield from places(value[key], (*route, key))
-
-
 @pytest.mark.parametrize("name", ["numeric", "ordered", "censored"])
-def test_a_field_that_is_absent_or_of_another_type(name, path):
-    def refused():
-        reseal(path, content)
-        try:
-            load(path)
-        except DataError:
-            return True
-        return False
-
-    content = file.read_file(FOLDER / f"{name}.json")
-    for *route, key in list(places(content)):
-        owner = reduce(getitem, route, content)
-        value = owner.pop(key)
-        field = [part for part in (*route, key) if isinstance(part, str)][-1]
-        optional = route[-1:] in (["inputs"], ["weights"])  # one table may serve every group
-        if not (optional or (isinstance(key, int) and field in OF_ANY_LENGTH)):
-            assert refused(), (*route, key)
-        if isinstance(key, int):
-            owner.append(None)
-        owner[key] = 0.5 if isinstance(value, str) or key in ("default", "group") else "7"
-        assert refused() or "labels" in route, (*route, key)  # a label may be of any type
-        owner[key] = value
+def test_a_field_that_is_absent_or_of_another_type(name, monkeypatch):
+    assert_every_field_is_checked(file.read_file(FOLDER / f"{name}.json"), monkeypatch)
 
 
 def test_text_stays_text(path):

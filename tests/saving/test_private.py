@@ -1,6 +1,7 @@
 """A saved file never holds a column's values: a formula that needs them is refused."""
 
 import json
+import re
 
 import dask.dataframe as dd
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from sdrformula import UnsupportedError, sdr
+from sdrformula import UnsupportedError, load, sdr
 from sdrformula.data import Encoding, from_formula
 
 RNG = np.random.default_rng(0)
@@ -110,3 +111,33 @@ def test_no_file_is_left(formula, data, options, tmp_path):
     with pytest.raises(UnsupportedError, match="never holds the data"):
         sdr(formula, data, **options).save(tmp_path / "model.json")
     assert not list(tmp_path.iterdir())
+
+
+def shown(formula, data, method, path, **options):
+    """For each numeric column, those of its values that the file has."""
+    sdr(formula, data, method, numdir=1, **options).save(path)
+    stored = np.array(re.findall(r"-?\d+\.\d+(?:e-?\d+)?", path.read_text()), dtype=float)
+    found = data.select_dtypes(float).map(lambda value: np.abs(stored - value).min() < 1e-9)
+    return {name: set(data[name][own]) for name, own in found.items() if own.any()}
+
+
+@pytest.mark.parametrize("n", [12, 40])
+def test_a_small_fit_holds_no_value_but_a_shared_floor_and_the_times_of_events(n, tmp_path):
+    data = DATA[:n].assign(v=lambda data: np.exp(data.x + data.y / 5), w=DATA.y[-n:].to_numpy())
+    path, seen = tmp_path / "model.json", np.arange(n) % 3 > 0
+    assert shown("v ~ x + z", data, "auto", path, covariates="~ w") == {}
+    assert shown("v ~ x", data, "ols", path) == {}
+    floor = np.sort(data.x + data.y / 5)[5] + 0.01
+    floored = data.assign(v=(data.x + data.y / 5).clip(floor))
+    assert shown("v ~ x + z", floored, "auto", path) in ({}, {"v": {floor}})
+    timed = data.assign(seen=seen)
+    assert shown("Surv(v, seen) ~ x + z", timed, "auto", path) == {"v": set(data.v[seen])}
+
+
+def test_the_quantiles_of_a_few_responses_are_not_saved(tmp_path):
+    res = sdr("y ~ x + z", DATA[:12])
+    res.save(path := tmp_path / "model.json")
+    assert res.prediction_dimension == 0
+    assert "quantiles" not in path.read_text()
+    with pytest.raises(UnsupportedError, match="so few rows"):
+        load(path).predict(DATA[:1], interval="prediction")

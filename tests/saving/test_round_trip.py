@@ -109,8 +109,17 @@ def test_no_training_value_is_in_the_file(method, path):
 
 
 def test_the_file_does_not_grow_with_the_rows(path):
-    sdr("y ~ a + b + c", table(20_000), numdir=1).save(path)
+    sdr("I(a + e) ~ a + b + c", table(20_000), numdir=1).save(path)
     assert path.stat().st_size < 30_000
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_file_of_format_1_can_be_saved_again(name, path):
+    new = NEW[list("abc")].to_numpy() if name == "arrays" else NEW
+    model = assert_round_trip(load(FOLDER / f"{name}.json", CONTEXT), path, name, new)
+    if name == "numeric":
+        with pytest.raises(UnsupportedError, match="format 1 has no intervals"):
+            model.predict(new, interval="prediction")
 
 
 def test_what_needs_the_rows_says_so():
@@ -180,7 +189,7 @@ def test_replacing_a_file_keeps_its_mode_and_links(path):
     load(FOLDER / "numeric.json").save(str(link))
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o600
-    assert json.loads(path.read_text())["format_version"] == 1
+    assert json.loads(path.read_text())["format_version"] == 2
 
 
 def test_a_pickle_is_for_one_version(monkeypatch):

@@ -230,7 +230,7 @@ def test_many_tiny_groups_are_refused():
 
 
 def test_copies_of_rows_are_evidence_and_the_summary_names_the_remedy():
-    y, x = (A + 6 * E)[:100], X[:100]
+    y, x = (A / 4 + F)[:100], X[:100]
     once, often = fit(y, x, numdir=1), fit(np.tile(y, 5), np.tile(x, (5, 1)), numdir=1)
     assert (once.dimension, often.dimension) == (0, 1)
     assert "80% of the rows repeat another" in words(often)
