@@ -129,7 +129,11 @@ def check_levels(batch: Batch, schema: Schema) -> None:
     if batch.event is not None:
         size, unit, remedy = batch.frequencies() @ batch.event, "events", "group=, which stratifies"
     else:
-        size, unit, remedy = batch.nobs, "rows", 'cluster=, or model 0 and 1 by family="gaussian"'
+        size, unit, remedy = (
+            batch.nobs,
+            "rows",
+            'cluster=, or model as.numeric(y) by family="gaussian"',
+        )
     if count > ROWS_PER_LEVEL and size < ROWS_PER_LEVEL * count:
         raise DataError(
             f"The covariates have {count:,} columns and levels, and with under {ROWS_PER_LEVEL} "

@@ -13,10 +13,11 @@ from sdrformula.engine.subsample import spaced
 from sdrformula.engine.types import Matrix, Tensor, Vector
 from sdrformula.index.families import Family, Hazard
 from sdrformula.index.laws.base import Component, Scored, converge
+from sdrformula.index.laws.rivals import FEW_VALUES
 from sdrformula.index.laws.transforms import RESOLUTION
 from sdrformula.index.linear import Linear, Part, by_outputs
 from sdrformula.index.model import IndexModel
-from sdrformula.index.rows import Rows, normal_scores
+from sdrformula.index.rows import Rows, normal_scores, tally
 from sdrformula.index.smooth import Form, coarse_smooth
 
 TREND = 0.8  # the share of the level for a trend: it costs about 3 points of the t test's power
@@ -91,7 +92,9 @@ class Checks:
     def spread(self) -> "Checks | None":
         """The like for the size of the residuals; None if their mean fixes that."""
         part, rows = self.linear.parts[0], self.rows
-        if not part.fit.target.noise:
+        ties = tally(part.rows.y[:, 0], part.rows.w)[2] / part.rows.w.sum()
+        # The residuals of a few values lie in stripes, which no smooth spread describes.
+        if not part.fit.target.noise or ties @ ties - 1 / part.rows.w.sum() > 1 / FEW_VALUES:
             return None
         sizes = np.abs(self.linear.residuals[0][:, 0]) / (part.weights[:, 0, 0] + 1e-300)
         sizes /= np.sqrt(1 - self.linear.leverage)
@@ -124,15 +127,19 @@ def _quadratic(total: Vector, variance: Matrix) -> tuple[float, int]:
     return float(np.sum((total * scale @ axes[:, kept]) ** 2 / values[kept])), int(kept.sum())
 
 
-def dimension_pvalue(model: IndexModel) -> float:
-    """Of the hypothesis that y needs no direction but the model's, given its covariates."""
+def dimension_pvalue(model: IndexModel, odds: float) -> float:
+    """Of the hypothesis that y needs no direction but the model's, given its covariates.
+
+    The residuals are set against the other directions. The log `odds` that a search found for more
+    directions join in: under the null hypothesis they pass log k with a chance of at most 1/k.
+    """
     checks, outside = Checks(model.linear, model.u), model.rows.z @ model.complement
-    w, spread = checks.beyond(outside), checks.spread()
+    w, spread = checks.beyond(outside), None if model.named else checks.spread()
     if model.basis.size:
         trend = 0.4, checks.wide(checks.products(w, np.column_stack([np.ones(len(w)), checks.u])))
     else:
         trend = TREND, checks.narrow(outside)
-    others = [checks.wide(squares := checks.products(w))]
+    others = [checks.wide(squares := checks.products(w)), _bound(odds)]
     others += [spread.wide(w), spread.wide(squares)] if spread else []
     return simes([trend, *(((1 - trend[0]) / len(others), pvalue) for pvalue in others)])
 
@@ -146,12 +153,12 @@ def term_tests(
     for a square, a product or a change in spread that the model has no direction for.
 
     On few patterns of x, a link that bends can trade a term's effect for its own shape. Wald's test
-    is then blind, and the log `odds` against a fit without the term join in: under the null
-    hypothesis they pass log k with a chance of at most 1/k.
+    is then blind, and the log `odds` against a fit without the term join in.
     """
     linear, d = model.linear, model.basis.shape[1]
     checks, found = Checks(linear, model.u), []
-    spread, others = checks.spread(), tempered(model.rows.z[:, : MOST_COLUMNS // 6])
+    spread = None if model.named else checks.spread()
+    others = tempered(model.rows.z[:, : MOST_COLUMNS // 6])
     loose = (
         model.steering[0].fit.basis.bends and model.rows.patterns < FEW_PATTERNS * model.basis.size
     )
@@ -171,10 +178,14 @@ def term_tests(
         rest.append(checks.wide(checks.products(v, others)))
         rest += [spread.wide(v)] if spread else []
         if loose and trend > DECIDED:
-            rest.append(float(np.exp(-max(odds(contrast), 0))))
+            rest.append(_bound(odds(contrast)))
         pvalue = simes([(TREND, trend), *(((1 - TREND) / len(rest), p) for p in rest)])
         found.append((pvalue, statistic / max(rank, 1)))
     return found
+
+
+def _bound(odds: float) -> float:
+    return float(np.exp(-max(odds, 0)))
 
 
 def _wald(statistic: float, rank: int, linear: Linear) -> float:

@@ -21,6 +21,7 @@ from sdrformula.index.smooth import VAGUE
 # A row of leverage h shares its information with about 1/h rows. The model's variance counts for
 # this many of them, against their own squared residuals.
 PRIOR_ROWS = 20
+MOST_LEVERAGE = 0.75  # so that no row's variance is more than quadrupled
 ABSORBED = 0.9  # a cluster whose mean has this leverage leaves no trace of it in the residuals
 
 
@@ -199,7 +200,7 @@ class Linear:
             own, steers = slice(start, start + len(part.step)), part in self.steering
             bread[own, own] = part.inverse / precision
             bread[own, first:] = -part.follows @ self.bread
-            free = part.free * steers
+            free = part.free * (steers * self._jackknife(part))
             if self.rows.chance is not None:  # the basis has seen all the rows, not just these
                 free = free * np.sqrt(self.rows.chance)[:, None, None]
             places = np.r_[own, first:size]
@@ -207,6 +208,16 @@ class Linear:
             leaning = np.hstack([np.eye(len(part.step)), -part.follows * steers])
             prior[np.ix_(places, places)] += precision * part.prior(leaning)
         return self._variance(designs, prior).mapped(bread)
+
+    def _jackknife(self, part: Part) -> Tensor | float:
+        """What takes a row's score for δ to its size with the row left out, where that matters.
+
+        The gradient of a surface, or of a spread, is least sure at the very rows that say most
+        about δ. The linear model takes it as known.
+        """
+        if not (part.fit.target.secondary or (part.fit.basis.bends and part.slopes.shape[1] > 1)):
+            return 1.0
+        return 1 / np.sqrt(1 - self._leverage(part).clip(max=MOST_LEVERAGE))[:, None, None]
 
     def score(self, columns: Tensor) -> tuple[Vector, Variance]:
         """The score for further `columns` of the first part's design, and its variance (9)."""
@@ -263,7 +274,9 @@ class Linear:
     @cached_property
     def leverage(self) -> Vector:
         """Of each observation in the first part."""
-        part = self.parts[0]
+        return self._leverage(self.parts[0])
+
+    def _leverage(self, part: Part) -> Vector:
         total = np.zeros(self.rows.n)
         for design, inverse in self._hat(part):
             total += np.einsum("ikp,ikp->i", _times(design, inverse), _weigh(part.weights, design))
@@ -272,7 +285,8 @@ class Linear:
         return (total / (part.k * self.rows.counts)).clip(0, 0.99)
 
     def _hat(self, part: Part) -> list[tuple[Tensor, Matrix]]:
-        return [(part.link, part.inverse), (part.free, self.precisions[0] * self.bread)]
+        precision = self.precisions[self.parts.index(part)]
+        return [(part.link, part.inverse), (part.free, precision * self.bread)]
 
     def _cluster_sums(self, part: Part, design: Tensor) -> Tensor:
         """(clusters, k, P): of the weighted design, over the root of the cluster's weight."""

@@ -93,7 +93,9 @@ class Search:
         for start in self.starts:
             if len(start) >= d and not any(_same(start[d - 1], basis) for basis in bases):
                 bases.append(start[d - 1])
-        leader, *others = _best_starts(self._leading(d), bases)
+        problem = self._leading(d)
+        straight = not problem.form.detail and len(self.starts[0]) >= d
+        leader, *others = _best_starts(problem, [self.starts[0][d - 1]] if straight else bases)
         best = refine(leader, TRIAL_STEPS)
         if others and not _same(others[0].basis, best.basis):
             best = max(best, refine(others[0], TRIAL_STEPS), key=_evidence)
@@ -125,6 +127,8 @@ class Search:
             yield best._replace(form=best.form._replace(apart=not best.form.apart))
 
     def _other_detail(self, best: Problem, d: int) -> Iterator[Problem]:
+        if not best.form.detail and d > 2 and not self.found[-1].problem.form.detail:
+            return  # many classes, which have needed no bends so far
         if not best.form.detail:
             yield best._replace(form=Form(apart=best.form.apart))
         elif d <= self.outputs:  # the GLM, on every scale

@@ -104,7 +104,7 @@ def _each_row(
     if far:
         warn(
             f"{formats.count(far, 'row')} lay far outside the fitted scores, where the link is not "
-            "known. It was continued as a straight line."
+            "known. It was continued along its overall trend."
         )
     return values, index
 

@@ -16,8 +16,7 @@ from sdrformula.engine.threads import own_threads
 from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError, SDRError, check_choice, check_work, warn
 from sdrformula.estimators.forward.base import ForwardEstimate, balanced_parts, forward_rows
-from sdrformula.estimators.forward.local import DESCENT_ANCHORS, check_size
-from sdrformula.estimators.forward.starts import components, rough_bases
+from sdrformula.estimators.forward.starts import rough_bases
 from sdrformula.index.beside import check_levels
 from sdrformula.index.columns import Prepared
 from sdrformula.index.families import Counts, Family, Hazard, Multinomial, Quasi
@@ -300,7 +299,6 @@ def _check_groups(n: int, groups: int) -> None:
 
 
 def _check_size(n: int, p: int, numdir: int) -> None:
-    check_size("auto", n, components(n, p), DESCENT_ANCHORS)
     unknowns = min(n, p) * min(numdir, 3)
     check_work(
         f'method="auto" on {n:,} rows and {p} columns',

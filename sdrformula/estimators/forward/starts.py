@@ -12,11 +12,13 @@ from sdrformula.estimators.forward.features import central_features, is_classes
 from sdrformula.estimators.forward.local import descend
 from sdrformula.estimators.inverse_cumulants.directional import Directional
 from sdrformula.index.columns import within_groups
+from sdrformula.index.gradients import gradient_axes
 from sdrformula.index.laws.transforms import standardised
 from sdrformula.index.regression import Noise, Regression
 from sdrformula.index.rows import Rows, evidence_weights
 
 ROWS_PER_COMPONENT = 4
+LOCAL_COLUMNS = 15
 
 
 def components(n: int, p: int) -> int:
@@ -39,11 +41,19 @@ def rough_bases(rows: Rows, variances: Vector, response: Response) -> list[list[
         leading, response, classes = replace(leading, y=linear), Response("residual"), False
     if not response.censored:
         features = central_features([response], leading.y, leading.w)
-        starts.append(descend(replace(leading, y=features)))
+        starts.append(_gradient(leading, features))
     if not (classes or response.censored):
-        starts.append(descend(replace(leading, y=linear)))
+        starts.append(_gradient(leading, linear))
     starts.append(_directional(leading, response))
     return [ridge, *([np.eye(p, len(basis)) @ basis for basis in start] for start in starts)]
+
+
+def _gradient(rows: Rows, targets: Matrix) -> list[Matrix]:
+    """OPG, whose local fits cost p² a row. Of many columns, it sees a kernel regression's best."""
+    axes = np.eye(rows.z.shape[1])
+    if len(axes) > LOCAL_COLUMNS:
+        axes = gradient_axes(rows.z, targets, rows.w, rows.group)[:, :LOCAL_COLUMNS]
+    return [axes @ basis for basis in descend(replace(rows, z=rows.z @ axes, y=targets))]
 
 
 def _ridge(rows: Rows, variances: Vector) -> list[Matrix]:

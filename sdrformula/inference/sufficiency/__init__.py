@@ -25,7 +25,7 @@ two smoothing errors, and no condition on the predictors is needed.
 
 from sdrformula.engine.fit import Fit
 from sdrformula.estimators.forward.auto import AutoEstimate
-from sdrformula.inference.sufficiency.auto import AdjustedTests, ModelTests
+from sdrformula.inference.sufficiency.auto import ModelTests
 from sdrformula.inference.sufficiency.tests import (
     LEVEL,
     MOST_GROUPS,
@@ -46,6 +46,4 @@ __all__ = [
 
 def tests_of(fit: Fit) -> Sufficiency:
     """The tests that answer for this fit."""
-    if not isinstance(fit.estimate, AutoEstimate):
-        return Sufficiency(fit)
-    return (AdjustedTests if fit.source.head().adjusted else ModelTests)(fit)
+    return (ModelTests if isinstance(fit.estimate, AutoEstimate) else Sufficiency)(fit)
