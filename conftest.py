@@ -1,4 +1,10 @@
+import os
+
 import pytest
+
+# The suite runs in two processes, so BLAS gets one thread in each. Tests of threads set their own.
+for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    os.environ.setdefault(name, "1")
 
 
 def pytest_collection_modifyitems(items):

@@ -4,6 +4,7 @@ Run as ``python -m benchmarks.diagnostics [alarms] [power] [accuracy] [speed]``.
 """
 
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,7 @@ def speed():
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*far outside")  # such rows count in the error
     parts = {part.__name__: part for part in (alarms, power, accuracy, speed)}
     for name in sys.argv[1:] or parts:
         parts[name]()

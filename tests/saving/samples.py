@@ -1,14 +1,16 @@
-"""One fit for each kind of response.
+"""One fit for each kind of response. `python -m tests.saving.samples` adds a missing file.
 
-The files in format1/ are a promise to users. Never rewrite one: make the reader pass.
+The files in format*/ are a promise to users. Never rewrite one: make the reader pass.
 """
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from sdrformula import SDR, sdr
+from sdrformula.saving.file import VERSION
 
 FOLDER = Path(__file__).with_name("format1")
 CONTEXT = {"twice": lambda x: 2 * x}
@@ -70,3 +72,24 @@ def answers(name, res, new):
     for d in range(1, numdir + 1):
         found |= {f"transform {d}": res.transform(new, d), f"tidy {d}": res.tidy(d, 0.9)}
     return found | {"params": res.params, "loadings": res.loadings()}
+
+
+def main():
+    (folder := FOLDER.with_name(f"format{VERSION}")).mkdir(exist_ok=True)
+    warnings.filterwarnings("ignore", "normal_scores")
+    data = table()
+    rows = data.sort_values("f")[20::50].assign(a=[0.1, -1, np.nan, 0.7, 1.5])
+    stored = json.loads(rows.astype({"day": str}).reset_index(drop=True).to_json(orient="records"))
+    for name in FITS:
+        if not (path := folder / f"{name}.json").exists():
+            (res := fit(name, data)).save(path)
+            expected = {"new": stored, "summary": str(res.summary()).splitlines()}
+            for key, value in answers(name, res, new_rows(name, stored)).items():
+                text = pd.DataFrame(value).to_json(orient="split", double_precision=15)
+                expected[key] = json.loads(text)
+            lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in expected.items())
+            path.with_suffix(".expected.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -12,13 +12,14 @@ from tests.saving.manual import manuals_predict, unnamed_keys
 from tests.saving.samples import CONTEXT, FITS, FOLDER, answers, new_rows
 
 
-def read(name):
-    return json.loads((FOLDER / f"{name}.json").read_text())
+def read(name, folder=FOLDER):
+    return json.loads((folder / f"{name}.json").read_text())
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_a_sample_gives_its_stored_answers(name):
-    model, expected = load(FOLDER / f"{name}.json", CONTEXT), read(f"{name}.expected")
+@pytest.mark.parametrize("folder", sorted(FOLDER.parent.glob("format*/")), ids=lambda own: own.name)
+def test_a_sample_gives_its_stored_answers(name, folder):
+    model, expected = load(folder / f"{name}.json", CONTEXT), read(f"{name}.expected", folder)
     assert str(model.summary()).splitlines() == expected.pop("summary")
     found = answers(name, model, new_rows(name, expected.pop("new")))
     assert found.keys() == expected.keys()
