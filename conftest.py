@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -12,3 +13,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if isinstance(item, pytest.DoctestItem):
             item.dtest.globs = {"__name__": "__main__"}
+
+
+def pytest_collection_finish():
+    """Spare the garbage collector the many objects that imports have made."""
+    gc.freeze()

@@ -37,5 +37,5 @@ def run_r(script, *args):
 @cache
 def has_r_package(name):
     """For packages beyond base R, such as dr, whose tests may skip even where R is required."""
-    script = "cat(requireNamespace(commandArgs(TRUE), quietly = TRUE))"
+    script = "cat(nzchar(system.file(package = commandArgs(TRUE))))"
     return run_r(script, name) == "TRUE"

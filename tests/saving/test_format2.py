@@ -39,8 +39,10 @@ ROWS = {"near": [0.3, -1.2, 0.8], "far": [9.0, 7.0, -1.0]}
 @pytest.fixture(scope="module", params=FITS)
 def sample(request, tmp_path_factory):
     (left, options), path = FITS[request.param], tmp_path_factory.mktemp("saved") / "model.json"
-    res = sdr(f"{left} ~ a + b + c", DATA, **{"method": "auto", "numdir": 1} | options)
-    res.save(path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sdrformula.index.mean.MOST_APART", 2)  # 60 curves would take long
+        res = sdr(f"{left} ~ a + b + c", DATA, **{"method": "auto", "numdir": 1} | options)
+        res.save(path)
     return request.param, json.loads(path.read_text()), load(path), res
 
 

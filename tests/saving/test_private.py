@@ -121,7 +121,7 @@ def shown(formula, data, method, path, **options):
     return {name: set(data[name][own]) for name, own in found.items() if own.any()}
 
 
-@pytest.mark.parametrize("n", [12, 40])
+@pytest.mark.parametrize("n", [12, 34])
 def test_a_small_fit_holds_no_value_but_a_shared_floor_and_the_times_of_events(n, tmp_path):
     data = DATA[:n].assign(v=lambda data: np.exp(data.x + data.y / 5), w=DATA.y[-n:].to_numpy())
     path, seen = tmp_path / "model.json", np.arange(n) % 3 > 0
