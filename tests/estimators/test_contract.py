@@ -1,6 +1,7 @@
 """What every kernel method must satisfy, whatever its kernel."""
 
 import pickle
+from functools import cache
 
 import cloudpickle
 import numpy as np
@@ -28,6 +29,12 @@ def fit(method, y=Y, x=X, **options):
     if method.name == "convex":
         y = y < np.median(Y)
     return SDR(y, x, method, **options).fit()
+
+
+@cache
+def usual(name):
+    """A fit that keeps its tests, for others to be compared with."""
+    return SDR(Y, X, name).fit()
 
 
 def numbers_tested(res):
@@ -148,7 +155,7 @@ def test_pickles_with_its_tests(method):
 @pytest.mark.parametrize("method", ["phdy", "phdres", "phdq", "yc"])
 @pytest.mark.parametrize("factor", [-1, 1e-6, 1e6])
 def test_the_sign_and_units_of_y_do_not_matter(method, factor):
-    plain, changed = SDR(Y, X, method).fit(), SDR(factor * (Y + 100), X, method).fit()
+    plain, changed = usual(method), SDR(factor * (Y + 100), X, method).fit()
     assert_allclose(changed.params, plain.params, atol=1e-9)
     assert_allclose(changed.dimension_test(), plain.dimension_test(), rtol=1e-6)
 

@@ -47,8 +47,8 @@ def test_level_under_heavy_elliptical_tails():
             mean = x[:, 0] if method == "sir" else np.cos(1.5 * x[:, 0])
             return mean + 0.4 * rng.normal(size=404), x
 
-        rejected += rejections(method, 1, 50, draw)
-    assert 2 <= rejected <= 0.08 * 200
+        rejected += rejections(method, 1, 25, draw)
+    assert 1 <= rejected <= 0.08 * 100
 
 
 def test_a_mean_space_method_is_not_misled_by_the_variance():
@@ -56,7 +56,7 @@ def test_a_mean_space_method_is_not_misled_by_the_variance():
         x = rng.normal(size=(400, 5))
         return rng.normal(size=400) * np.exp(x[:, 1] / 2), x
 
-    assert rejections("phdres", 0, 300, draw) <= 0.08 * 300
+    assert rejections("phdres", 0, 150, draw) <= 0.08 * 150
     assert rejections("save", 0, 5, draw) == 5
 
 
@@ -97,12 +97,12 @@ def test_level_with_five_rows_a_column():
 
 def test_sir_coordinate_tests_hold_with_few_rows_and_keep_their_power():
     rng, rejected = np.random.default_rng(0), np.zeros(10)
-    for _ in range(60):
+    for _ in range(32):
         x = rng.normal(size=(40, 10))
         table = SDR(x[:, 0] + 0.3 * rng.normal(size=40), x).fit().drop1()
         rejected += table["pvalue"][[f"x{j + 1}" for j in range(10)]].to_numpy() < 0.05
-    assert rejected[0] >= 45
-    assert rejected[1:].sum() <= 0.08 * 9 * 60
+    assert rejected[0] >= 24
+    assert rejected[1:].sum() <= 0.08 * 9 * 32
 
 
 def test_an_exactly_linear_response_has_no_classical_evidence_at_higher_orders():

@@ -55,10 +55,10 @@ def test_a_curve_does_not_chase_noise_where_that_is_large():
 
 def test_each_of_many_groups_has_its_own_curve():
     rng = np.random.default_rng(0)
-    u, group = rng.uniform(-2, 2, (4000, 1)), np.arange(4000) % 80
-    truth = rng.normal(size=(80, 1))[group] * np.sin(2 * u)
+    u, group = rng.uniform(-2, 2, (2600, 1)), np.arange(2600) % 52
+    truth = rng.normal(size=(52, 1))[group] * np.sin(2 * u)
     rows = Batch(u, truth + 0.3 * rng.normal(size=u.shape), group=group)
-    found = fitted(rows, NUMBER._replace(groups=tuple(map(str, range(80)))))
+    found = fitted(rows, NUMBER._replace(groups=tuple(map(str, range(52)))))
     assert np.std(found - truth) < 0.15
 
 

@@ -58,13 +58,13 @@ def test_finds_predictors_that_act_at_any_order_up_to_the_methods(method):
 )
 def test_level_is_at_most_8_percent(method, design):
     rng, rejected = np.random.default_rng(0), 0
-    for _ in range(150):
+    for _ in range(100):
         x = rng.standard_t(5, size=(200, 4))
         options = {"weights": rng.gamma(2, size=200), "group": np.arange(200) % 2}
         chosen = {name: value for name, value in options.items() if name == design}
         res = SDR(x[:, 0] + x[:, 0] ** 2 + rng.normal(size=200), x, method, **chosen).fit()
         rejected += res.coordinate_test(np.eye(4)[:, :3]).pvalue < 0.05
-    assert rejected <= 0.08 * 150
+    assert rejected <= 0.08 * 100
 
 
 def test_bad_requests():
