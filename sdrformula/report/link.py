@@ -34,9 +34,8 @@ def link_plot(fit: Fit, d: int, ax: "Axes | None") -> "Figure":
         panel, marks = grid[0, j], []
         for k, own in enumerate(model.rows.groups if copies > 1 else [slice(None)]):
             scores = model.rows.z[own] @ direction
-            points = np.linspace(
-                *np.quantile(scores, [0, 1] if family.linear else [0.005, 0.995]), 200
-            )
+            low, high = np.quantile(scores, [0, 1] if family.linear else [0.005, 0.995])
+            points = np.linspace(low, high, 200)
             found = profile(model, direction, points, k)
             color = style.look(k, copies)["color"] if copies > 1 else style.RED
             _residuals(panel, found, family.linear, color if copies > 1 else style.BLUE)
@@ -64,5 +63,5 @@ def _residuals(ax: "Axes", found: Profile, each: bool, color: Any) -> None:
     share = (weight[order].cumsum() - weight[order] / 2) / weight.sum()  # bins of equal information
     sums = summer(np.unique((BINS * share).astype(int), return_inverse=True)[1]) * weight[order]
     means = sums @ np.column_stack([score, partial])[order] / sums.sum(axis=1)[:, None]
-    ax.scatter(*means.T, color=color, s=18)
+    ax.scatter(means[:, 0], means[:, 1], color=color, s=18)
     style.footnote(ax, "each point is the mean of a bin of rows")
