@@ -76,7 +76,6 @@ def answers(name, res, new):
 
 def main():
     (folder := FOLDER.with_name(f"format{VERSION}")).mkdir(exist_ok=True)
-    warnings.filterwarnings("ignore", "normal_scores")
     data = table()
     rows = data.sort_values("f")[20::50].assign(a=[0.1, -1, np.nan, 0.7, 1.5])
     stored = json.loads(rows.astype({"day": str}).reset_index(drop=True).to_json(orient="records"))
