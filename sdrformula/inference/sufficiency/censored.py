@@ -47,15 +47,14 @@ def person_periods(rows: Batch, slices: int) -> tuple[Codes, Working]:
 
 def smooth_hazards(fit: Working, periods: list[slice], u: Matrix, knots: list[Codes]) -> Working:
     """With a log hazard that is a penalised spline in u, in each of the `periods`."""
-    unsettled = list(zip(periods, knots, strict=True))
     for _ in range(ROUNDS):
-        step, root = np.zeros_like(fit.eta), fit.root
-        for rows, own in unsettled:
-            spline = Spline(u[rows], own, root[rows], nobs=fit.rows.counts[rows].sum())
-            smooth = spline.smooth(root[rows] * fit.response[rows], standardised=True)
-            step[rows] = spline.fitted(smooth.coefficients) / root[rows] - fit.eta[rows]
-        fit, gains = fit.at(fit.eta + np.minimum(step, LONGEST_RISE)), (root * step) ** 2
-        unsettled = [(rows, own) for rows, own in unsettled if gains[rows].sum() >= SETTLED]
-        if not unsettled:
+        step, gain = -fit.eta, 0.0
+        for rows, own in zip(periods, knots, strict=True):
+            spline = Spline(u[rows], own, root := fit.root[rows], nobs=fit.rows.counts[rows].sum())
+            smooth = spline.smooth(root * fit.response[rows], standardised=True)
+            step[rows] += spline.fitted(smooth.coefficients) / root
+            gain = max(gain, np.sum((root * step[rows]) ** 2))
+        fit = fit.at(fit.eta + np.minimum(step, LONGEST_RISE))
+        if gain < SETTLED:
             break
     return fit
