@@ -1,6 +1,6 @@
 """Tests that are read from the linearised model: of its coefficients, and of what it leaves out."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.hypothesis import Mixture, chi2_sf
 from sdrformula.engine.spectrum import eigen, pseudo_inverse_root
 from sdrformula.engine.subsample import spaced
+from sdrformula.engine.threads import tiles
 from sdrformula.engine.types import Matrix, Tensor, Vector
 from sdrformula.index.families import Family, Hazard
 from sdrformula.index.laws.base import Component, Scored, converge
@@ -22,7 +23,9 @@ from sdrformula.index.smooth import Form, coarse_smooth
 
 TREND = 0.8  # the share of the level for a trend: it costs about 3 points of the t test's power
 FEW_PATTERNS = 10  # of x, for each entry of the basis
+DECISIVE = 1e-20  # a p-value that is not worth making smaller
 DECIDED = 1e-3  # a p-value that no further test need lower
+MOST_PARTNERS = 20  # among more predictors, one product of two could not stand out
 MOST_COLUMNS = 120  # of one block
 
 Shares = Iterable[tuple[float, float]]
@@ -46,41 +49,40 @@ class Checks:
 
     def narrow(self, columns: Matrix, outputs: Tensor | None = None) -> float:
         """The F test of adding a few columns to the model."""
-        total, variance = self._score(columns, outputs)
-        statistic, rank = _quadratic(total, variance)
-        if (df := self.linear.df) == np.inf or not rank:
+        ((total, variances),) = self._scores([columns], outputs)
+        statistic, rank, df = float(np.sum(total**2 / variances)), len(total), self.linear.df
+        if df == np.inf or not rank:
             return chi2_sf(statistic, rank) if rank else 1.0
         if rank >= df:
-            return self._mixture(total, variance)
+            return _mixture(total, variances)
         # The variance was estimated under the null, so it holds the statistic too.
         df += self.rows.cluster is not None
         return float(scipy.special.betaincc(rank / 2, (df - rank) / 2, min(statistic / df, 1)))
 
-    def wide(self, columns: Matrix, outputs: Tensor | None = None) -> float:
-        """The test that many columns all have small effects: |score|² against a χ² mixture."""
-        return self._mixture(*self._score(columns, outputs))
+    def wide(self, *blocks: Matrix, outputs: Tensor | None = None) -> list[float]:
+        """For each block, the test that its many columns all have small effects."""
+        return [_mixture(*score) for score in self._scores(blocks, outputs)]
 
-    def _mixture(self, total: Vector, variance: Matrix) -> float:
-        return Mixture.of(eigen(variance)[0]).sf(total @ total, "wood") if variance.any() else 1.0
-
-    def _score(self, columns: Matrix, outputs: Tensor | None) -> tuple[Vector, Matrix]:
+    def _scores(
+        self, blocks: Sequence[Matrix], outputs: Tensor | None
+    ) -> Iterator[tuple[Vector, Vector]]:
+        """Each block's score on the axes of its variance, and the variance along those."""
         part, precision = self.linear.parts[0], self.linear.precisions[0]
-        design = by_outputs(columns, self.outputs if outputs is None else outputs)
-        total, (variance, _) = self.linear.score(design)
-        # Columns that the model spans leave only rounding error.
-        size = precision * np.einsum("ikp,ikk,ikp->", design, part.weights, design)
-        values, axes = eigen(variance)
-        axes = axes[:, values > 1e-9 * size]
+        outputs = self.outputs if outputs is None else outputs
+        total, (variance, _) = self.linear.score(by_outputs(np.hstack(blocks), outputs))
+        information = precision * np.einsum("ikk->i", part.weights)
         # A smoother's own error must not pass for structure in data with next to no noise.
-        noise = part.rows.w.sum() / (precision * np.einsum("ikk->", part.weights))
-        blur = 1 + RESOLUTION**2 / noise if part.fit.target.noise and part.fit.basis.bends else 1
-        return total @ axes, blur * np.diag(values[: axes.shape[1]]) if axes.size else np.zeros(
-            (0, 0)
-        )
+        blurred = part.fit.target.noise and part.fit.basis.bends
+        blur = 1 + RESOLUTION**2 * information.sum() / part.rows.w.sum() if blurred else 1
+        ends = np.cumsum([0, *(block.shape[1] * outputs.shape[1] for block in blocks)])
+        for block, own in zip(blocks, map(slice, ends, ends[1:]), strict=True):
+            values, axes = eigen(variance[own, own])
+            kept = values > 1e-9 * information @ squared_norms(block)  # or else the model spans it
+            yield total[own] @ axes[:, kept], blur * values[kept]
 
     def products(self, a: Matrix, b: Matrix | None = None) -> Matrix:
         """Each column of `a` times each of `b`, or of `a`; if too many, along some of the rows."""
-        most, other = max(MOST_COLUMNS // len(self.outputs[0]), 20), a if b is None else b
+        most, other = max(MOST_COLUMNS // len(self.outputs[0]), 8), a if b is None else b
         if b is None and a.shape[1] * (a.shape[1] + 1) <= 2 * most:
             i, j = np.triu_indices(a.shape[1])
             return a[:, i] * a[:, j] * np.where(i == j, 1, np.sqrt(2))
@@ -117,10 +119,13 @@ def simes(tests: Shares) -> float:
     return min(float((pvalues / shares.cumsum()).min()), 1.0)
 
 
+def _mixture(total: Vector, variances: Vector) -> float:
+    """|score|², against the χ² mixture that its variances make."""
+    return Mixture.of(variances).sf(total @ total, "wood") if len(total) else 1.0
+
+
 def _quadratic(total: Vector, variance: Matrix) -> tuple[float, int]:
     """total′ variance⁻ total, and the rank."""
-    if not len(total):
-        return 0.0, 0
     scale = 1 / np.sqrt(variance.diagonal() + 1e-300)
     values, axes = eigen(variance * scale * scale[:, None])
     kept = values > 1e-10
@@ -133,15 +138,22 @@ def dimension_pvalue(model: IndexModel, odds: float) -> float:
     The residuals are set against the other directions. The log `odds` that a search found for more
     directions join in: under the null hypothesis they pass log k with a chance of at most 1/k.
     """
+    share = 0.4 if model.basis.size else TREND
+    if (bound := 4 * _bound(odds) / (1 - share)) < DECISIVE:
+        return bound
     checks, outside = Checks(model.linear, model.u), model.rows.z @ model.complement
     w, spread = checks.beyond(outside), None if model.named else checks.spread()
+    squares = checks.products(w)
     if model.basis.size:
-        trend = 0.4, checks.wide(checks.products(w, np.column_stack([np.ones(len(w)), checks.u])))
+        trends = checks.products(w, np.column_stack([np.ones(len(w)), checks.u]))
+        trend, bend = checks.wide(trends, squares)
     else:
-        trend = TREND, checks.narrow(outside)
-    others = [checks.wide(squares := checks.products(w)), _bound(odds)]
-    others += [spread.wide(w), spread.wide(squares)] if spread else []
-    return simes([trend, *(((1 - trend[0]) / len(others), pvalue) for pvalue in others)])
+        trend, (bend,) = checks.narrow(outside), checks.wide(squares)
+    return _shared(share, trend, [bend, _bound(odds), *(spread.wide(w, squares) if spread else [])])
+
+
+def _shared(share: float, first: float, others: list[float]) -> float:
+    return simes([(share, first), *(((1 - share) / len(others), pvalue) for pvalue in others)])
 
 
 def term_tests(
@@ -155,32 +167,22 @@ def term_tests(
     On few patterns of x, a link that bends can trade a term's effect for its own shape. Wald's test
     is then blind, and the log `odds` against a fit without the term join in.
     """
-    linear, d = model.linear, model.basis.shape[1]
-    checks, found = Checks(linear, model.u), []
-    spread = None if model.named else checks.spread()
-    others = tempered(model.rows.z[:, : MOST_COLUMNS // 6])
-    loose = (
-        model.steering[0].fit.basis.bends and model.rows.patterns < FEW_PATTERNS * model.basis.size
-    )
-    for contrast in contrasts:
-        contrast = np.linalg.qr(contrast).Q
-        within = np.kron(contrast.T @ model.basis, np.eye(d))
-        mapping = within @ linear.stretch
-        mapping[:, linear.starts[-1] :] += np.kron(contrast.T @ model.complement, np.eye(d))
-        value = (contrast.T @ model.basis).ravel() + mapping @ linear.steps
-        statistic, rank = _quadratic(value, linear.covariance.mapped(mapping).total)
-        trend = _wald(statistic, rank, linear)
-        if np.isnan(linear.covariance.errors(mapping)).any() or np.isnan(trend):
-            found.append((np.nan, statistic / max(rank, 1)))
-            continue
-        v = checks.beyond(model.rows.z @ contrast)
-        rest = [checks.wide(checks.products(v, np.hstack([v, checks.u])))]
-        rest.append(checks.wide(checks.products(v, others)))
-        rest += [spread.wide(v)] if spread else []
-        if loose and trend > DECIDED:
-            rest.append(_bound(odds(contrast)))
-        pvalue = simes([(TREND, trend), *(((1 - TREND) / len(rest), p) for p in rest)])
-        found.append((pvalue, statistic / max(rank, 1)))
+    contrasts = [np.linalg.qr(contrast).Q for contrast in contrasts]
+    checks, z = Checks(model.linear, model.u), model.rows.z
+    spread, found = None if model.named else checks.spread(), []
+    partners = np.hstack([checks.u, tempered(z)]) if z.shape[1] <= MOST_PARTNERS else checks.u
+    bends = model.steering[0].fit.basis.bends
+    loose = bends and model.rows.patterns < FEW_PATTERNS * model.basis.size
+    width = (partners.shape[1] + 1) * len(checks.outputs[0])
+    for some in tiles(len(contrasts), max(MOST_COLUMNS // width, 1)):  # they share their passes
+        tested = [checks.beyond(z @ contrast) for contrast in contrasts[some]]
+        alone = (checks.products(v, np.hstack([v, checks.u])) for v in tested)
+        rest = checks.wide(*alone, *(checks.products(v, partners) for v in tested))
+        rest += spread.wide(*tested) if spread else []
+        for j, contrast in enumerate(contrasts[some]):
+            (trend, size), own = _wald(model, contrast), rest[j :: len(tested)]
+            own += [_bound(odds(contrast))] if loose and trend > DECIDED else []
+            found.append((np.nan if np.isnan(trend) else _shared(TREND, trend, own), size))
     return found
 
 
@@ -188,12 +190,19 @@ def _bound(odds: float) -> float:
     return float(np.exp(-max(odds, 0)))
 
 
-def _wald(statistic: float, rank: int, linear: Linear) -> float:
-    if (df := linear.df) == np.inf or not rank:
-        return chi2_sf(statistic, rank) if rank else 1.0
+def _wald(model: IndexModel, contrast: Matrix) -> tuple[float, float]:
+    """The p-value of C′B = 0 in the linear model, and the statistic for each df."""
+    linear, same = model.linear, np.eye(model.basis.shape[1])
+    mapping = np.kron(contrast.T @ model.basis, same) @ linear.stretch
+    mapping[:, linear.starts[-1] :] += np.kron(contrast.T @ model.complement, same)
+    value = (contrast.T @ model.basis).ravel() + mapping @ linear.steps
+    statistic, rank = _quadratic(value, linear.covariance.mapped(mapping).total)
+    size, df = statistic / max(rank, 1), min(linear.df, 1e9)
     if linear.rows.cluster is not None:  # Hotelling's law, as the whole matrix is estimated
-        statistic, df = statistic * (df - rank + 1) / df, df - rank + 1
-    return float(scipy.special.fdtrc(rank, df, statistic / rank)) if df >= 1 else np.nan
+        size, df = size * (df - rank + 1) / df, df - rank + 1
+    if df < 1 or np.isnan(linear.covariance.errors(mapping)).any():
+        return np.nan, size
+    return float(scipy.special.fdtrc(rank, df, size)) if rank else 1.0, size
 
 
 def link_pvalue(family: Family, rows: Rows) -> float:
@@ -217,9 +226,9 @@ def link_pvalue(family: Family, rows: Rows) -> float:
     within = u.clip(-4, 4)
     bends = np.hstack([checks.products(within), within**3, np.sin(2 * within)])
     squares = checks.products(tempered(z))
-    tests = [checks.narrow(bends, outputs), checks.wide(squares, outputs)]
+    tests = [checks.narrow(bends, outputs), *checks.wide(squares, outputs=outputs)]
     if isinstance(family, Hazard):
         tests.append(checks.narrow(u, checks.outputs[:, 1:]))
     if rows.group is not None:
-        tests.append(checks.wide(checks.products(np.eye(rows.group_count)[rows.group], checks.u)))
+        tests += checks.wide(checks.products(np.eye(rows.group_count)[rows.group], checks.u))
     return simes((1 / len(tests), pvalue) for pvalue in tests)

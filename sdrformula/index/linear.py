@@ -39,7 +39,7 @@ def _weigh(weights: Tensor, design: Tensor) -> Tensor:
 
 def by_outputs(columns: Matrix, factors: Tensor) -> Tensor:
     """(n, k, q·d): each of the `columns` (n, q), times each of the `factors` (n or 1, d, k)."""
-    products = columns[:, None, :, None] * factors.mT[:, :, None, :]
+    products = np.multiply(columns[:, None, :, None], factors.mT[:, :, None, :], order="C")
     return products.reshape(len(columns), factors.shape[2], columns.shape[1] * factors.shape[1])
 
 

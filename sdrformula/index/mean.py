@@ -4,6 +4,7 @@ A law on a log scale, or with t errors, finds directions well but does not estim
 numeric response gets a quasi-likelihood here, whose estimating equation is unbiased for the mean.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -81,10 +82,10 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
     """Least squares, weighted by the local spread; on a log link if that fits better."""
     y, precision = rows.y[:, 0], np.ones(rows.n)
 
-    def rivals(link: LinkName, odds: float) -> list[Mean]:
+    def rivals(link: LinkName, odds: float, last: Sequence[Mean] = ()) -> list[Mean]:
         family, columns = Quasi.of(link, 0, y, rows.w, precision)
         units = rows.w.sum() * np.log(family.spread)  # so that each is a likelihood of y itself
-        found = _links(family, u, replace(rows, y=columns), spent)
+        found = _links(family, u, replace(rows, y=columns), spent, last)
         return [own._replace(evidence=own.evidence - units - odds) for own in found]
 
     found = rivals("identity", 0)
@@ -92,7 +93,7 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
         return found[0]
     if (spread := _relative_spread(_best(found))) is not None:
         precision = spread**-2
-        found = rivals("identity", 0)
+        found = rivals("identity", 0, found)
     # With one index and nothing beside it, a log link is one more bend.
     plain = u.shape[1] == 1 and not rows.adjusted and _best(found) is found[0]
     if y.min() >= 0 and not rows.offset.any() and not plain:
@@ -140,13 +141,17 @@ def _relative_spread(mean: Mean) -> Vector | None:
     return np.maximum(coarse.fitted[:, 0] + 1, LEAST_SPREAD)
 
 
-def _links(family: Family, u: Matrix, rows: Rows, spent: float) -> list[Mean]:
-    """Straight or bent, and shared by the groups or not; the plainest first."""
+def _links(
+    family: Family, u: Matrix, rows: Rows, spent: float, last: Sequence[Mean] = ()
+) -> list[Mean]:
+    """Straight or bent, and shared by the groups or not; the plainest first. From the `last` ones."""
     if not u.shape[1]:
         return [_fit(family, u, rows, Form(0), 0)]
-    found = []
+    found: list[Mean] = []
     for apart in (False, True)[: 1 + (1 < rows.group_count <= MOST_APART)]:
-        straight, bent = (_fit(family, u, rows, Form(detail, apart), spent) for detail in (0, 1))
+        start = {"mean": last[len(found) + 1].fit.curve()} if last else {}
+        straight = _fit(family, u, rows, Form(0, apart), spent)
+        bent = Mean.of(converge(Scored(family), u, rows, Form(1, apart), start, spent))
         found += [straight._replace(bending=bent.fit), bent]
     return found
 

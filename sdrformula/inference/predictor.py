@@ -23,7 +23,7 @@ from sdrformula.inference.scores import scored_rows
 
 FOLDS = 5
 REFITTED_ROWS = 400
-CHOICE_ROWS = 4000  # enough to choose the dimension on
+CHOICE_ROWS = 3000  # enough to choose the dimension on
 ODDS = 1.0  # the evidence that the first score, or one that the method chose, must add
 UNTRIED_ODDS = 4.0  # and any other, as cross-fitting overstates it
 

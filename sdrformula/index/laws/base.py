@@ -16,6 +16,7 @@ BEND_ODDS = 2.5  # of those, the share for the search among bends, which a strai
 PLAIN_ODDS = 2.0  # against a transformation, heavy tails, or a log link that was not asked for
 
 SCORING_STEPS, ROUNDS = 4, 12
+SCALE_ROWS = 4000  # enough to find length scales on
 
 Curves = dict[str, Curve]
 
@@ -95,13 +96,19 @@ class Scored:
 
 def converge(law: Law, u: Matrix, rows: Rows, form: Form, last: Curves, spent: float = 0) -> State:
     """The law on indices that are held fixed: rounds, until the evidence settles."""
-    evidence, idle = -float("inf"), 0
-    patience = 2 if form.detail and u.shape[1] else 1  # a length scale can move either way
+    evidence, idle, searching = -float("inf"), 0, bool(form.detail and u.shape[1])
+    if searching and rows.n > 2 * SCALE_ROWS and rows.absorbed is None:
+        if not last:
+            few = rows.with_z(u).thinned(SCALE_ROWS)
+            last = {k: c.at(u, rows) for k, c in converge(law, few.z, few, form, {}).curves.items()}
+        searching = False
     for _ in range(ROUNDS):
-        state = law.update(u, rows, last, form)
-        last = {name: curve.adjusted(spent=spent) for name, curve in state.curves.items()}
+        changes = {"spent": spent} | ({} if searching else {"proposal": None})
+        state = law.update(
+            u, rows, {k: curve.adjusted(**changes) for k, curve in last.items()}, form
+        )
         small = abs(state.evidence - evidence) < SETTLED * max(1, rows.w.sum() / 1000)
-        evidence, idle = state.evidence, idle + 1 if small else 0
-        if idle == patience:
+        last, evidence, idle = state.curves, state.evidence, idle + 1 if small else 0
+        if idle > searching:  # a length scale can move either way
             break
     return state
