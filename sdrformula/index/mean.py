@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sdrformula.engine.source import Response
+from sdrformula.engine.source import Batch, Response
+from sdrformula.engine.subsample import repeated_share
 from sdrformula.engine.types import Matrix, Vector
 from sdrformula.errors import check_memory, check_work
 from sdrformula.index.families import Family, Multinomial, Quasi
@@ -98,11 +99,19 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
     plain = u.shape[1] == 1 and not rows.adjusted and _best(found) is found[0]
     if y.min() >= 0 and not rows.offset.any() and not plain:
         found += rivals("log", PLAIN_ODDS)
+    # Copies of a row would vouch for it, so they are left out together; a table's cells are not.
+    copied = repeated_share(Batch(rows.z, rows.y, counts=rows.counts))
+    together = rows.counts if copied else np.ones(rows.n)
     losses = [
-        _left_out_losses(own) * (own.family.spread / found[0].family.spread) ** 2 for own in found
+        _left_out_losses(own, together) * (own.family.spread / found[0].family.spread) ** 2
+        for own in found
     ]
     best = _best(
-        [own for own, loss in zip(found, losses, strict=True) if _clear(losses[0] - loss, rows)]
+        [
+            own
+            for own, loss in zip(found, losses, strict=True)
+            if _clear(losses[0] - loss, rows.counts / together)
+        ]
     )
     # Fits on other indices have other weights, so they are compared without any.
     family, fit = best.family, best.fit
@@ -111,21 +120,22 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
     return best._replace(evidence=best.evidence - weighted + unweighted)
 
 
-def _left_out_losses(mean: Mean) -> Vector:
+def _left_out_losses(mean: Mean, together: Vector) -> Vector:
     """Each row's squared error, in the family's units, had the link been fitted without it."""
     family, fit = mean.family, mean.fit
+    leverage = np.minimum(fit.leverage * together, 0.99)
     _, score, weights = family.scoring(fit.rows, fit.fitted)
-    step = score / (weights[:, 0] + 1e-300) * (fit.leverage / (1 - fit.leverage))[:, None]
+    step = score / (weights[:, 0] + 1e-300) * (leverage / (1 - leverage))[:, None]
     _, score, weights = family.scoring(fit.rows, fit.fitted - step.clip(-9, 9))
     return (score**2 / (weights[:, 0] + 1e-300))[:, 0] / fit.rows.y[:, 1]
 
 
-def _clear(gains: Vector, rows: Rows) -> bool:
+def _clear(gains: Vector, units: Vector) -> bool:
     """Whether the rows' gains add up to one standard error or more.
 
     The evidence takes the residuals for normal, so with a long tail it would bend to fit one row.
     """
-    return bool(gains.sum() >= np.sqrt(np.sum(gains**2 / rows.counts)))
+    return bool(gains.sum() >= np.sqrt(np.sum(gains**2 / units)))
 
 
 def _relative_spread(mean: Mean) -> Vector | None:

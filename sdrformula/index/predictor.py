@@ -16,6 +16,7 @@ from sdrformula.index.kernel import Basis
 from sdrformula.index.linear import Variance, by_outputs, critical_value
 from sdrformula.index.rows import Rows
 
+FAR = 0.2  # new rows from the fitted law seldom pass the bounds by this share of their width
 QUANTILES = np.linspace(-3, 3, 25)  # on the normal scale
 
 T = TypeVar("T")
@@ -81,8 +82,9 @@ class Link(NamedTuple):
             return np.zeros(rows.n, np.intp) if rows.group is None else rows.group
         return None if self.levels is None else rows.absorbed
 
-    def far(self, u: Matrix) -> Mask:
-        return (u != u.clip(*self.bounds)).any(axis=1)
+    def far(self, u: Matrix, margin: float = 0.0) -> Mask:
+        """Which rows lie outside the bounds, by more than this share of their width."""
+        return (np.abs(u - u.clip(*self.bounds)) > margin * np.ptp(self.bounds, axis=0)).any(axis=1)
 
     def derivatives(self, rows: Rows) -> tuple[Matrix, Tensor]:
         """Of f by the coefficients, (functions, n); and by u, (n, d, k)."""
@@ -158,11 +160,11 @@ class Predictor:
         return found
 
     def extrapolated(self, batch: Batch) -> int:
-        """How many rows lie so far out that a curve had to be continued as a straight line."""
+        """How many rows lie so far out that a curve had to be continued along its trend."""
         rows, far = self.rows(batch), np.zeros(batch.n, bool)
         for link in self.links:
             if not link.straight or getattr(link.outcome, "top", np.inf) < np.inf:
-                far |= link.far(rows.z)
+                far |= link.far(rows.z, FAR)
         return int(far.sum())
 
     def interval(self, batch: Batch, kind: str, level: float) -> Matrix:

@@ -52,6 +52,14 @@ class Search:
             self.found.append(self._solve(len(self.found)))
         return self.found[d]
 
+    def offer(self, basis: Matrix) -> None:
+        """Try one more start under every law, before any higher dimension is solved."""
+        d = basis.shape[1]
+        best = self.optimum(d)
+        for own in self.problems:
+            trial = attempt(own._replace(form=best.problem.form), basis, {})
+            self.found[d] = max(self.found[d], refine(trial, STEPS, best.evidence), key=_evidence)
+
     def rough(self, d: int, below: int) -> Matrix:
         """d directions at next to no cost: a start from `optimum(below)`, and then any."""
         found, others = self.optimum(below), max(self.starts, key=len)[-1]

@@ -15,13 +15,20 @@ from sdrformula.engine.spectrum import eigen
 from sdrformula.engine.threads import own_threads
 from sdrformula.engine.types import Codes, Matrix, Vector
 from sdrformula.errors import DataError, SDRError, check_choice, check_work, warn
-from sdrformula.estimators.forward.base import ForwardEstimate, balanced_parts, forward_rows
+from sdrformula.estimators.forward.base import (
+    ForwardEstimate,
+    balanced_parts,
+    forward_rows,
+    less_covariates,
+)
+from sdrformula.estimators.forward.sides import level_directions, on_a_parabola
 from sdrformula.estimators.forward.starts import rough_bases
 from sdrformula.index.beside import check_levels
 from sdrformula.index.columns import Prepared
 from sdrformula.index.families import Counts, Family, Hazard, Multinomial, Quasi
-from sdrformula.index.laws.base import ODDS, Law, converge
+from sdrformula.index.laws.base import BEND_ODDS, ODDS, Law, converge
 from sdrformula.index.laws.rivals import FAMILIES, Rivals, named_law, rival_laws
+from sdrformula.index.laws.transforms import standardised
 from sdrformula.index.mean import MOST_APART, Mean
 from sdrformula.index.model import IndexModel, sample_of
 from sdrformula.index.refine import Problem, Trial, attempt, by_influence, one_pass, refine, settle
@@ -138,7 +145,12 @@ class Auto(Method):
         if d:
             law = estimate.model(d).law
             assert law is not None
-            bends = "bends" if search.optimum(d).problem.form.detail else "is straight"
+            form = search.optimum(d).problem.form
+            bends = "bends" if form.detail else "is straight"
+            if fit.source.schema.groups:
+                bends += (
+                    ", and each group has its own" if form.apart else ", and the groups share it"
+                )
             notes.append(f"{law.account()} The link {bends}.")
         else:
             notes.append("The direction shown is only the likeliest.")
@@ -198,7 +210,8 @@ class AutoEstimate(ForwardEstimate):
         """The chosen model. But a prediction needs only even odds, and `numdir` does not bind it."""
         search, d = self.search, self.dimension
         if d == 0:
-            return self.model(int(self.scores[1] + ODDS > 0))
+            against = ODDS if search.optimum(1).problem.form.detail else ODDS - BEND_ODDS
+            return self.model(int(self.scores[1] + against > 0))
         if d == self.numdir < (most := min(max(PREDICTING, search.outputs), self.rank)):
             search = copy(search)
             search.found = search.found[: d + 1]
@@ -282,10 +295,22 @@ def _search(data: Prepared, laws: Rivals, fold: Codes, most: int) -> tuple[Searc
     while len(chosen) == len(set(chosen)) and not (chosen and rows.cluster is None):
         effect = design_effect(rows, residuals)
         search = Search([problem(law, effect) for law in laws], starts)
+        _try_sides(search, data, rows)
         chosen.append(search.choose(most))
         parts = search.optimum(chosen[-1]).state.parts.values()
         residuals = np.hstack(list(map(residuals_of, parts)))
     return search, chosen[-1], effect
+
+
+def _try_sides(search: Search, data: Prepared, rows: Rows) -> None:
+    """Where one bent direction holds levels of a factor, offer a start that may move them across."""
+    best = search.optimum(1)
+    if data.schema.responses[0].kind != "numeric" or not best.problem.form.detail:
+        return
+    if (levels := level_directions(data, rows)).size:
+        y = less_covariates(standardised(rows.y[:, 0], rows.w)[0][:, None], rows)[:, 0]
+        if (start := on_a_parabola(rows, y, best.basis[:, 0], levels)) is not None:
+            search.offer(start)
 
 
 def _check_groups(n: int, groups: int) -> None:
