@@ -60,7 +60,8 @@ def places(rows: Batch, weights: Vector) -> Iterator[Vector]:
         yield np.abs(fitted := z @ (z.T @ (share * y))).round(6)
         yield (fitted * (y - share @ y)).round(6)
     yield (z @ (z.T @ (share * radius))).round(6)
-    yield from (key for key in (*rows.y.T, rows.event, rows.group, weights) if key is not None)
+    others: list[Any] = [*rows.y.T, rows.event, rows.group, weights]
+    yield from (key for key in others if key is not None)
     yield from () if rows.covariates is None else rows.covariates.T
     yield z @ general_position(z.shape[1], 1)[:, 0]
 
@@ -94,7 +95,7 @@ def identical_rows(rows: Batch) -> Codes:
 
 
 def repeated_share(rows: Batch) -> float:
-    """The share of the observations that repeat another; 0 if the data are so discrete that chance would."""
+    """The share of the observations that repeat another; 0 where that may be chance."""
     first = np.unique(identical_rows(rows), return_index=True)[1]
     if not FEW_DISTINCT <= len(first) < rows.nobs:
         return 0.0

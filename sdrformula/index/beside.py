@@ -114,8 +114,8 @@ def _aliased(columns: Matrix, batch: Batch, covariates: int) -> Mask:
     columns = columns - (sums @ columns / sums.sum(axis=1).clip(1)[:, None])[codes]
     # With more columns than rows, each predictor is held only against the covariates.
     last = earlier + (p if columns.shape[1] <= n - sums.shape[0] else covariates)
-    root = np.linalg.qr(columns / np.sqrt(n), mode="r")
-    aliased = np.zeros(root.shape[1], bool)
+    root = np.asarray(np.linalg.qr(columns / np.sqrt(n), mode="r"), float)
+    aliased = np.zeros(root.shape[1], np.bool)
     for j, column in enumerate(root.T):
         aliased[j] = (length := np.linalg.norm(column)) < TOLERANCE
         if j < last and not aliased[j]:
@@ -127,7 +127,11 @@ def check_levels(batch: Batch, schema: Schema) -> None:
     """Refuse so many covariates that a logit or a hazard is biased (Neyman and Scott 1948)."""
     count = len(schema.absorbed) + len(schema.covariates)
     if batch.event is not None:
-        size, unit, remedy = batch.frequencies() @ batch.event, "events", "group=, which stratifies"
+        size, unit, remedy = (
+            int(batch.frequencies()[batch.event].sum()),
+            "events",
+            "group=, which stratifies",
+        )
     else:
         size, unit, remedy = (
             batch.nobs,

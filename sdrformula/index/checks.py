@@ -121,7 +121,7 @@ def simes(tests: Shares) -> float:
 
 def _mixture(total: Vector, variances: Vector) -> float:
     """|score|², against the χ² mixture that its variances make."""
-    return Mixture.of(variances).sf(total @ total, "wood") if len(total) else 1.0
+    return Mixture.of(variances).sf(float(total @ total), "wood") if len(total) else 1.0
 
 
 def _quadratic(total: Vector, variance: Matrix) -> tuple[float, int]:

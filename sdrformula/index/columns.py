@@ -45,7 +45,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(source: Source, name: str, robust: bool = False, wide: bool = False) -> Prepared:
-    """`robust` down-weights rows with an extreme predictor; `wide` allows more columns than rows."""
+    """`robust` down-weights rows with an extreme predictor, and `wide` allows p > n."""
     batch, schema = source.rows(f'method="{name}"'), source.schema
     wide = wide and batch.nobs < len(schema.columns) + max(len(schema.groups), 1)
     scale = _varying(batch) if wide else standardize(source)[0]

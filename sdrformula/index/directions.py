@@ -69,7 +69,7 @@ class BasisErrors:
 
 
 def basis_errors(model: IndexModel, shown: Matrix, clear: int) -> BasisErrors:
-    """Of the basis `shown`, which starts with the model's. The first `clear` stand out from noise."""
+    """Of the basis `shown`, which starts with the model's. The first `clear` are not noise."""
     data, (p, d) = model.data, model.basis.shape
     estimate = shown[data.scale.kept]
     reason = model.obstacle if clear else "no direction stands out from noise"
@@ -88,7 +88,10 @@ def basis_errors(model: IndexModel, shown: Matrix, clear: int) -> BasisErrors:
     (turns, by_row), errors = _turns(linear, model.u, turn), BasisErrors.withheld(estimate, "")
     found, unit_errors = errors.std_error.copy(), errors.unit_error.copy()
     for j in range(min(d, clear)):
-        own, entries = tilts.mapped(np.kron(np.eye(p - d), turn[:, j])), estimate[:, j]
+        own, entries = (
+            tilts.mapped(np.asarray(np.kron(np.eye(p - d), turn[:, j]), float)),
+            estimate[:, j],
+        )
         errors.tilt[j] = np.trace(own.total) + turns[:, j].sum()
         if np.trace(own.total) >= 1:
             continue

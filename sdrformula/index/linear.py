@@ -326,7 +326,7 @@ class Linear:
             radial = part.centred(by_outputs(part.fit.u, part.slopes))
             fixed = part.link[:, :, : part.fit.free * part.k]
             gram = part.cross(fixed, fixed) + np.diag(part.penalty[: fixed.shape[2]])
-            radial = radial - _times(fixed, np.linalg.solve(gram, part.cross(fixed, radial)))
+            radial -= _times(fixed, _inverse(gram) @ part.cross(fixed, radial))
             information += precision * part.cross(radial, radial)
             shared[:, start : start + len(part.step)] = precision * part.cross(radial, part.link)
         # An R that barely moves η, as a turn of a round link, stays near 0.

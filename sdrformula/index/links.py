@@ -78,8 +78,8 @@ def _outcome(
     link = family.link if isinstance(family, Quasi) else "log"
     if named:
         top = _top(mean, rows) if link == "log" and fit.basis.bends else np.inf
-        limits = {"log": (0, np.inf), "logit": (0, 1)}.get(link, (-np.inf, np.inf))
-        return Amount(link, np.array(limits, float), top)
+        ends = {"log": (0, np.inf), "logit": (0, 1)}.get(link, (-np.inf, np.inf))
+        return Amount(link, np.array(ends, float), top)
     # An amount is never negative, and a share never over 1.
     limits = np.array([0 if values[0] >= 0 else -np.inf, np.inf])
     limits[1] = 1 if values[0] >= 0 and 0.5 < values[-1] <= 1 else np.inf

@@ -103,8 +103,7 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
     copied = repeated_share(Batch(rows.z, rows.y, counts=rows.counts))
     together = rows.counts if copied else np.ones(rows.n)
     losses = [
-        _left_out_losses(own, together) * (own.family.spread / found[0].family.spread) ** 2
-        for own in found
+        _left_out_losses(own, together) * (_spread(own) / _spread(found[0])) ** 2 for own in found
     ]
     best = _best(
         [
@@ -118,6 +117,11 @@ def _fit_amount(rows: Rows, u: Matrix, spent: float) -> Mean:
     even = replace(fit.rows, y=np.column_stack([fit.rows.y[:, 0], np.ones(rows.n)]))
     weighted, unweighted = (family.scoring(own, fit.fitted).likelihood for own in (fit.rows, even))
     return best._replace(evidence=best.evidence - weighted + unweighted)
+
+
+def _spread(mean: Mean) -> float:
+    assert isinstance(mean.family, Quasi)
+    return mean.family.spread
 
 
 def _left_out_losses(mean: Mean, together: Vector) -> Vector:
@@ -154,7 +158,7 @@ def _relative_spread(mean: Mean) -> Vector | None:
 def _links(
     family: Family, u: Matrix, rows: Rows, spent: float, last: Sequence[Mean] = ()
 ) -> list[Mean]:
-    """Straight or bent, and shared by the groups or not; the plainest first. From the `last` ones."""
+    """Straight or bent, and shared by the groups or not; plainest first, from the `last`."""
     if not u.shape[1]:
         return [_fit(family, u, rows, Form(0), 0)]
     found: list[Mean] = []

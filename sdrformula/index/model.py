@@ -1,4 +1,4 @@
-"""The fitted model, η = g(B′x) + γ′z. Estimates, errors, effects and predictions are read from it."""
+"""The fitted model, η = g(B′x) + γ′z. Errors, effects and predictions are read from it."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -67,7 +67,7 @@ class IndexModel:
         return cls(tempered(data), basis, spent=spent * batch.n / scores.n)
 
     def through(self, origin: Vector, basis: Matrix) -> "IndexModel":
-        """For a model `on_scores`, the same in terms of the x that gave (x − `origin`) @ `basis`."""
+        """For a model `on_scores`, the same in terms of the x behind (x − `origin`) @ `basis`."""
         size = np.abs(basis).max(axis=1, keepdims=True, initial=0)  # units may be extreme
         size[size == 0] = 1
         origin = origin + self.data.origin @ np.linalg.pinv(basis / size) / size[:, 0]

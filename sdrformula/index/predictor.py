@@ -187,7 +187,7 @@ class Predictor:
         values, gradients = link.derivatives(rows)
         outside = project(batch.x, self.origin, errors.outward)
         parts = by_outputs(values.T, along[None]), by_outputs(outside, gradients @ along)
-        design, own = np.concatenate(parts, axis=2)[:, 0], 0.0
+        design, own = np.concatenate(parts, axis=2)[:, 0], np.zeros(rows.n)
         if (codes := link.level_codes(rows)) is not None:
             design -= errors.level_means[codes]
             own = errors.level_variances[codes]

@@ -120,7 +120,7 @@ def settle(trial: Trial) -> Trial:
 def _distance(trial: Trial) -> float:
     """From the mode, by Newton's reckoning: in standard errors, for a typical coordinate."""
     score, covariance = trial.laplace.score, trial.laplace.covariance
-    return float(np.sqrt(max(score @ covariance @ score, 0) / max(len(score), 1)))
+    return float(np.sqrt(max(float(score @ covariance @ score), 0) / max(len(score), 1)))
 
 
 def one_pass(trial: Trial, folds: Iterable[Rows]) -> Matrix:

@@ -14,8 +14,8 @@ from sdrformula.engine.types import Matrix, Tensor, Vector
 from sdrformula.index.rows import Rows
 
 RIDGES = np.geomspace(1e-9, 1e6, 61)  # as multiples of the mean weight
-# Shrinking a fit by a share s saves that share of its error of estimation. Below this it is not worth
-# the bias, and fades out, so that a clear effect is the GLM's.
+# Shrinking a fit by a share s saves that share of its error of estimation. Below this it is not
+# worth the bias, and fades out, so that a clear effect is the GLM's.
 SLIGHT = 0.05
 
 
@@ -149,8 +149,8 @@ class Regression:
         if noise is None:
             dispersion, evidence = np.ones(len(explained)), explained / 2 - self.occam
         else:
-            total = noise.squares - absorbed - effects[:free] @ effects[:free]
-            total = max(total, 1e-12 * noise.squares, 1e-100)
+            left = float(noise.squares - absorbed - effects[:free] @ effects[:free])
+            total = max(left, 1e-12 * noise.squares, 1e-100)
             share = np.maximum(1 - explained / total, 1e-12)
             count = max(noise.rows - self.k - len(self.nuisance) - spent, 1)
             dispersion, evidence = share * total / count, -count / 2 * np.log(share) - self.occam

@@ -183,7 +183,7 @@ def tally(y: Vector, weights: Vector) -> tuple[Vector, Codes, Vector]:
     gaps = np.diff(values)
     new = np.append(True, gaps > 1e-7 * (middle_half if len(values) > 20 else gaps.max(initial=0)))
     which = (np.cumsum(new) - 1)[which]
-    return values[new], which, np.bincount(which, weights)
+    return values[new], which, np.bincount(which, weights).astype(float)
 
 
 def normal_scores(y: Vector, weights: Vector) -> Vector:
@@ -196,4 +196,5 @@ def quantile(values: Vector, weights: Vector, shares: Vector | float) -> Vector:
     """Interpolated between mid-ranks, so that it mirrors when the values do."""
     order = np.argsort(values)
     running = weights[order].cumsum()
-    return np.interp(shares, (running - weights[order] / 2) / running[-1], values[order])
+    places = (running - weights[order] / 2) / running[-1]
+    return np.asarray(np.interp(shares, places, values[order]), float)

@@ -71,7 +71,7 @@ class Search:
         return [f.evidence - self.found[0].evidence - ODDS * d for d, f in enumerate(self.found)]
 
     def odds_against(self, contrast: Matrix, d: int) -> float:
-        """The log odds of `optimum(d)` over the best model whose directions B have contrast′B = 0."""
+        """The log odds of `optimum(d)` over the best model with contrast′B = 0."""
         best, inside = self.optimum(d), null_space(contrast.T)
         # Coordinates in which the prior, given that, is again independent.
         precisions, axes = eigen(inside.T / best.problem.variances @ inside)

@@ -131,13 +131,9 @@ class Averages:
     def _slope(self, variable: Variable) -> Effects:
         values = variable.values
         assert values is not None
-        step, ends = STEP * (values.std() or 1), []
-        # Small enough not to cross 0, where a log or a root ends.
-        step = (
-            np.minimum(step, np.where(values == 0, step, np.abs(values) / 100))
-            if values.min() >= 0
-            else step
-        )
+        step, ends = np.full(len(values), STEP * (values.std() or 1)), []
+        if values.min() >= 0:  # small enough not to cross 0, where a log or a root ends
+            step = np.where(values == 0, step, np.minimum(step, values / 100))
         for moved in (values - step, values + step):
             rows = self.data.altered({variable.name: moved})
             if (lost := np.isnan(rows.x[:, 0])).any():  # at the end of its range: one side only

@@ -41,7 +41,7 @@ def index_model(fit: Fit, d: int) -> IndexModel:
             return estimate.predicting
     basis = leading(fit, d)
     # A direction has a parameter for each column that it uses.
-    spent = max(np.count_nonzero(basis) - d * d, 0)
+    spent = max(int(np.count_nonzero(basis)) - d * d, 0)
     model = IndexModel.on_scores(scored_rows(fit, basis), fit.source.schema, spent)
     return model.through(estimate.scale.mean, basis)
 

@@ -14,7 +14,7 @@ from sdrformula.report.formats import directions
 
 
 def eigenvalues(fit: Fit) -> Vector | None:
-    """Those of the kernel or the gradient's outer product, with 0 for what is only rounding past its rank."""
+    """Of the gradient's outer product; or of the kernel, with 0 for rounding past its rank."""
     if isinstance(estimate := fit.estimate, ForwardEstimate):
         return estimate.eigenvalues
     if not isinstance(estimate, Spectrum):

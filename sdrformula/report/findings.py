@@ -193,7 +193,7 @@ class FitFindings(Findings):
     @progress("Standard errors")
     def errors(self, d: int) -> BasisErrors | None:
         if d not in self._errors and isinstance(found := self.fit.estimate, ForwardEstimate):
-            # The directions that stand out from noise: by the method's choice, or else by the tests.
+            # Those that stand out from noise: by the method's choice, or else by the tests.
             clear = min(found.dimension or 0, d) or self.tests.needed(
                 1 if found.dimension == 0 else d
             )

@@ -73,7 +73,7 @@ def _about(fit: Fit, data: Dataset, call: str) -> Grid:
     if (cluster := fit.source.outcomes().cluster) is not None:
         rows += f" in {formats.count(len(np.unique(cluster)), 'cluster')}"
     if (event := fit.source.outcomes().event) is not None:
-        rows += f", {formats.count(round(fit.source.outcomes().frequencies() @ event), 'event')}"
+        rows += f", {formats.count(int(fit.source.outcomes().frequencies()[event].sum()), 'event')}"
     lines = [
         ["Call:", formats.some(call.split("+"), "+")],
         ["Data:", f"{rows}, {formats.count(fit.estimate.scale.p, 'predictor')}"],

@@ -1,4 +1,4 @@
-"""Covariates beside the index, and effects in the units of y, against statsmodels and known truths."""
+"""Covariates beside the index and effects in y's units, against statsmodels and known truths."""
 
 import numpy as np
 import pandas as pd

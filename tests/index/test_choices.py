@@ -1,4 +1,4 @@
-"""The prior odds, guarded from both sides: plain data keep the GLM, and modest structure is found."""
+"""The prior odds, guarded from both sides: plain data keep the GLM, and mild structure is found."""
 
 import numpy as np
 import pytest

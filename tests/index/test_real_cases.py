@@ -231,7 +231,11 @@ def test_a_thinned_curve_is_still_kaplan_and_meiers():
 def test_copies_of_rows_do_not_make_the_link_chase_noise():
     x, y = X[:51], X[:51, 0] + X[:51, 1] + E[:51] / 2
     copied = SDR(np.tile(y, 10), np.tile(x, (10, 1)), "ols").fit().predict(x, d=1)
-    assert np.std(copied - sm.OLS(y, sm.add_constant(x)).fit().fittedvalues) < 0.05
+    # Within half of the line's own error, which is √(5/51) of the noise.
+    assert (
+        np.std(copied - sm.OLS(y, sm.add_constant(x)).fit().fittedvalues)
+        < 0.5 * np.sqrt(5 / 51) / 2
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -21,7 +21,7 @@ from sdrformula.estimators.forward.base import (
     forward_rows,
     less_covariates,
 )
-from sdrformula.estimators.forward.sides import level_directions, on_a_parabola
+from sdrformula.estimators.forward.sides import on_a_parabola
 from sdrformula.estimators.forward.starts import rough_bases
 from sdrformula.index.beside import check_levels
 from sdrformula.index.columns import Prepared
@@ -76,7 +76,8 @@ class Auto(Method):
     ----------
     family
         "gaussian", "binomial", "poisson" (which allows over-dispersion) or "gamma", on the scales
-        identity, logit, log and log. Only the mean is then modelled. By default the evidence chooses.
+        identity, logit, log and log. Only the mean is then modelled. By default the
+        evidence chooses.
 
     References
     ----------
@@ -207,7 +208,7 @@ class AutoEstimate(ForwardEstimate):
     @cached_property
     @own_threads()
     def predicting(self) -> IndexModel:
-        """The chosen model. But a prediction needs only even odds, and `numdir` does not bind it."""
+        """The chosen model. But a prediction needs only even odds, and may pass `numdir`."""
         search, d = self.search, self.dimension
         if d == 0:
             against = ODDS if search.optimum(1).problem.form.detail else ODDS - BEND_ODDS
@@ -303,14 +304,14 @@ def _search(data: Prepared, laws: Rivals, fold: Codes, most: int) -> tuple[Searc
 
 
 def _try_sides(search: Search, data: Prepared, rows: Rows) -> None:
-    """Where one bent direction holds levels of a factor, offer a start that may move them across."""
+    """Where one bent direction holds levels, offer a start that may move them across a U."""
     best = search.optimum(1)
     if data.schema.responses[0].kind != "numeric" or not best.problem.form.detail:
         return
-    if (levels := level_directions(data, rows)).size:
-        y = less_covariates(standardised(rows.y[:, 0], rows.w)[0][:, None], rows)[:, 0]
-        if (start := on_a_parabola(rows, y, best.basis[:, 0], levels)) is not None:
-            search.offer(start)
+    y = standardised(rows.y[:, 0], rows.w)[0].clip(-1e4, 1e4)  # its square must square
+    y = less_covariates(y[:, None], rows)[:, 0]
+    if (start := on_a_parabola(data, rows, y, best.basis[:, 0])) is not None:
+        search.offer(start)
 
 
 def _check_groups(n: int, groups: int) -> None:

@@ -80,7 +80,7 @@ class Hazard(Family):
 
     @staticmethod
     def columns(y: Matrix, counts: Vector) -> Matrix:
-        """From times and events: those, the times' ranks, and their slices. Any rows may be taken."""
+        """The times and events, with their ranks and slices, which hold for any of the rows."""
         rows = Batch(y[:, :0], y[:, :1], counts, event=y[:, 1] > 0, counts=counts)
         return np.column_stack([y, time_ranks(y[:, 0]), risk_sets(rows, SLICES).slices.codes])
 
@@ -174,7 +174,7 @@ class RiskSets:
                 break
 
     def _event_terms(self) -> tuple[Vector, Vector]:
-        """Each event's score by log h, and its information over h: the share of its time at risk."""
+        """Each event's score by log h, and its information over h: its share of time at risk."""
         h, kappa = self.hazard.clip(1e-5, 500), self.kappa
         ratio = h / np.expm1(h)
         return kappa * ratio + (1 - kappa) * (1 - self.hazard), 1 - kappa * (
@@ -256,7 +256,7 @@ class RiskSets:
 
 
 def paired(times: Vector, knots: Vector) -> Vector:
-    """The share of the `knots` from each time on: about that of the pairs that its events decide."""
+    """The share of the `knots` from each time on: about that of the pairs that it decides."""
     return 1 - knots.searchsorted(times) / len(knots)
 
 

@@ -56,7 +56,7 @@ class LocationScale:
                         evidence += gain
         account = partial(self._account, list(parts), law.df)
         parts = {"mean": Component(mean, (law.df + 1) / (law.df + 3))} | parts
-        evidence += (
+        evidence += float(
             w @ log_slope - mean.posterior.complexity - PLAIN_ODDS * FITTED.get(self.scale, 0)
         )
         return State(float(evidence), parts, curves, account)
