@@ -12,6 +12,7 @@ import sys
 
 PARTS = [
     "speed_moments",
+    "speed_auto",
     "speed_sweep",
     "speed_resampling",
     "ire speed",

@@ -11,12 +11,14 @@ The link
     families/   likelihoods with a mean: score, weight and inverse link
 The basis
     laws/       the rival laws of y that may steer it
+    gradients   a rough start, from a kernel regression on all of x
     refine      its prior, Gauss-Newton steps, and the evidence
     search      the best start and law for d = 1, 2, …, and the choice of d
 The fitted model
     model       `IndexModel`, from which all that follows is read; the way in
     mean        E(y) on given indices
     links       from that fit to a `predictor`, which holds no rows
+    scatter     how y scatters about the prediction
     linear      the model linearised: covariances and scores
     directions  errors of the directions
     effects     of covariates; average slopes and contrasts

@@ -64,7 +64,7 @@ class IndexModel:
         data = from_batch(batch, schema._replace(factors=()), centre, robust=True)
         # The components of uncorrelated scores are arbitrary, so turn them back to the scores.
         basis = np.linalg.qr(data.to_z(np.eye(d))).Q if d else np.eye(0)
-        return cls(tempered(data), basis, spent=spent * batch.n / scores.n)
+        return cls(_discounted(data), basis, spent=spent * batch.n / scores.n)
 
     def through(self, origin: Vector, basis: Matrix) -> "IndexModel":
         """For a model `on_scores`, the same in terms of the x behind (x − `origin`) @ `basis`."""
@@ -208,7 +208,7 @@ class IndexModel:
         return (rows.y - link.outcome(link.eta(rows)))[:, 0] / np.maximum(left, 0.1)
 
 
-def tempered(data: Prepared) -> Prepared:
+def _discounted(data: Prepared) -> Prepared:
     """With every weight divided by the clusters' design effect on y itself.
 
     Residuals would not do, as a curve could fit the clusters' own effects.

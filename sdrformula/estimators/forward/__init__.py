@@ -9,4 +9,5 @@ when it is asked for.
 
     auto      the search of `sdrformula.index`: on one fold of large data, and then on all
       starts    rough bases, from ridge regression, `local` and directional regression
+      sides     one more, that puts each level of a factor on its own side of a U
 """

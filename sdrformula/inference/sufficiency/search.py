@@ -9,11 +9,10 @@ import numpy as np
 import scipy
 
 from sdrformula.engine.cells import cell_members, times
-from sdrformula.engine.hermite import squared_norms
 from sdrformula.engine.spectrum import eigen, squared_sines
-from sdrformula.engine.subsample import spaced
 from sdrformula.engine.types import Matrix
 from sdrformula.index.checks import tempered
+from sdrformula.index.gradients import gradient_axes
 from sdrformula.inference.sufficiency.model import NullModel, choose_knots
 from sdrformula.inference.sufficiency.sample import Sample
 
@@ -161,35 +160,6 @@ def sliced_axes(sample: Sample) -> list[Matrix]:
             first += share * np.outer(mean, mean)
             second += share * excess @ excess
     return [eigen(kernel)[1] for kernel in (first, second + first @ first + first.trace() * first)]
-
-
-def gradient_axes(sample: Sample, rounds: int = 4, centres: int = 150) -> Matrix:
-    """The axes of the mean outer product of the gradients of a kernel regression on all of z.
-
-    Each round takes that product as its metric (Radhakrishnan and others 2024). Unlike a moment
-    method, this is not misled by bends among the predictors, and it ignores isolated rows.
-    """
-    z, root, chosen = sample.z, sample.root, spaced(sample.n, centres)
-    targets = np.hstack([sample.features, np.cos(1.4 * sample.features[:, sample.continuous])])
-    targets = root * (targets - sample.counts @ targets / sample.nobs)
-    kinship = (1 + sample.membership @ sample.membership[chosen].T) / 2
-    metric = axes = np.eye(z.shape[1])
-    for _ in range(rounds):
-        v = z @ metric
-        v /= np.sqrt(np.median(squared_norms(v))) + 1e-6
-        sizes = squared_norms(v)
-        distances = np.sqrt(np.maximum(sizes[:, None] + sizes[chosen] - 2 * v @ v[chosen].T, 0))
-        decay = np.exp(-np.minimum(distances, 50)) * kinship
-        kernel = (1 + distances) * decay  # Matérn 3/2, whose gradient is −decay times the offset
-        design = root * kernel
-        gram = design.T @ design + 0.02 * kernel[chosen] + 1e-8 * sample.nobs * np.eye(len(chosen))
-        outer = np.zeros((len(metric),) * 2)
-        for heights in np.linalg.solve(gram, design.T @ targets).T:
-            slopes = root * ((decay @ heights)[:, None] * v - decay @ (heights * v[chosen].T).T)
-            outer += slopes.T @ slopes
-        values, axes = eigen(metric @ outer @ metric.T)
-        metric = axes * np.sqrt(np.maximum(values, 0) / (values[0] + 1e-300))
-    return axes
 
 
 def _same(a: Matrix, b: Matrix) -> bool:
