@@ -77,24 +77,31 @@ def _outcome(
         return Chances(coding)
     link = family.link if isinstance(family, Quasi) else "log"
     if named:
-        top = _top(mean, rows) if link == "log" and fit.basis.bends else np.inf
         ends = {"log": (0, np.inf), "logit": (0, 1)}.get(link, (-np.inf, np.inf))
-        return Amount(link, np.array(ends, float), top)
+        outcome = Amount(link, np.array(ends, float))
+        return _levelled(outcome, mean, rows) if fit.basis.bends else outcome
     # An amount is never negative, and a share never over 1.
     limits = np.array([0 if values[0] >= 0 else -np.inf, np.inf])
     limits[1] = 1 if values[0] >= 0 and 0.5 < values[-1] <= 1 else np.inf
     for end in (0, -1) if link == "identity" else ():
         if sizes[end] >= max(HEAPED * sizes.sum(), 5):
             limits[end] = values[end]
-    return Amount(link, limits, _top(mean, rows) if link == "log" else np.inf)
+    return _levelled(Amount(link, limits), mean, rows)
 
 
-def _top(mean: Mean, rows: Rows) -> float:
-    """The largest fitted log mean. An exposure is no extrapolation, so an offset has none."""
-    if rows.offset.any():
-        return np.inf
+def _levelled(outcome: Amount, mean: Mean, rows: Rows) -> Amount:
+    """A log link that goes on, past the fitted means, along their overall trend.
+
+    Its tangent there would be far steeper. An exposure is no extrapolation, so an offset has none.
+    """
+    if outcome.link != "log" or rows.offset.any():
+        return outcome
     counted = rows.w > 1e-3 * np.median(rows.w)
-    return float(mean.family.units()[0] + mean.fit.fitted[counted].max())
+    eta, w = mean.fit.fitted[counted, 0], rows.w[counted] / rows.w[counted].sum()
+    (origin, _), top, centred = mean.family.units(), eta.max(), eta - w @ eta
+    slope = (w * centred) @ np.exp(eta - top) / (w @ centred**2 + 1e-300)
+    onward = np.exp(origin + top) * min(float(slope), 1)
+    return outcome._replace(top=float(origin + top + np.log1p(MARGIN)), onward=float(onward))
 
 
 def _calibration(outcome: Amount, eta: Matrix, rows: Rows, unit: float) -> float:

@@ -59,7 +59,11 @@ def _write_link(link: Link) -> dict[str, Any]:
         )
     if isinstance(outcome, Chances):
         return written | _each(coding=outcome.coding)
-    return written | {"link": outcome.link} | _each(limits=outcome.limits, top=outcome.top)
+    return (
+        written
+        | {"link": outcome.link}
+        | _each(limits=outcome.limits, top=outcome.top, onward=outcome.onward)
+    )
 
 
 def _read_link(saved: Fields, response: Response, d: int, adjustment: Adjustment) -> Link:
@@ -99,7 +103,7 @@ def _read_outcome(
     limits = saved.array("limits", 2, gaps=True)
     limits = np.where(np.isnan(limits), [-np.inf, np.inf], limits)
     top = float(saved.array("top")) if saved.has("top") else np.inf
-    return Amount(link, limits, top), 1  # type: ignore[arg-type]
+    return Amount(link, limits, top, float(saved.array("onward"))), 1  # type: ignore[arg-type]
 
 
 def read_baseline(saved: Fields, groups: int, version: int = 2) -> Baseline:

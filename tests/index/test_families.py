@@ -90,7 +90,7 @@ def test_the_score_and_weights_of_classes_are_the_likelihoods_derivatives(count)
     ("outcome", "k"),
     [
         (Amount("identity", np.array([-1.0, 1])), 1),
-        (Amount("log", np.array([0, np.inf]), top=0.5), 1),
+        (Amount("log", np.array([0, np.inf]), top=0.5, onward=0.7), 1),
         (Amount("logit", np.array([0.0, 1])), 1),
         (Chances(np.array([[2.0], [7]])), 1),
         (Chances(np.eye(3)), 2),

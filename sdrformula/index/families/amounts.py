@@ -23,13 +23,14 @@ class Amount(NamedTuple):
     ----------
     limits : (2,)
         The least and the greatest value that y can take.
-    top
-        Past this η, a log link goes on along its tangent.
+    top, onward
+        Past this η, a log link goes on as a straight line of this slope.
     """
 
     link: LinkName
     limits: Vector
     top: float = np.inf
+    onward: float = 0.0
 
     def __call__(self, eta: Matrix, group: Codes | None = None) -> Matrix:
         return self._curve(eta)[0].clip(*self.limits)
@@ -42,7 +43,7 @@ class Amount(NamedTuple):
     def _curve(self, eta: Matrix) -> tuple[Matrix, Matrix]:
         within = np.minimum(eta, self.top)
         mean, slope = _inverse(self.link, within)
-        return mean + slope * (eta - within), slope
+        return mean + self.onward * (eta - within), np.where(eta > within, self.onward, slope)
 
 
 def _inverse(link: LinkName, eta: Matrix) -> tuple[Matrix, Matrix]:

@@ -70,7 +70,11 @@ class BasisSearch:
 
     @cached_property
     def _axes(self) -> list[Matrix]:
-        return [gradient_axes(self.sample), *sliced_axes(self.sample)]
+        sample = self.sample
+        waves = np.cos(1.4 * sample.features[:, sample.continuous])
+        targets, group = np.hstack([sample.features, waves]), sample.membership.argmax(axis=1)
+        gradient = gradient_axes(sample.z, targets, sample.root[:, 0] ** 2, group)
+        return [gradient, *sliced_axes(sample)]
 
 
 def best_model(sample: Sample, starts: Iterable[Matrix | None]) -> NullModel:
