@@ -33,7 +33,8 @@ def test_entering_every_row_three_times_earns_noise_no_credit():
     y, x = rng.normal(size=100), rng.normal(size=(100, 5))
     once, thrice = (SDR(np.tile(y, k), np.tile(x, (k, 1)), "phdy", numdir=2).fit() for k in (1, 3))
     once, thrice = cv_table(once.raw), cv_table(thrice.raw)
-    assert thrice.error.min() == pytest.approx(1)
+    assert thrice.error.min() >= once.error.min()
+    assert thrice.criterion.idxmin() == 0
     np.testing.assert_allclose(thrice.criterion - thrice.error, once.criterion - once.error)
 
 

@@ -93,6 +93,7 @@ def _excess_spread(y: Vector, z: Matrix, counts: Vector) -> Vector:
     logs = root * np.log(sizes + _median(sizes, counts) / 10 + 1e-9)[:, None]
     logs = (spline.fitted(spline.smooth(logs).coefficients) / root)[:, 0]
     # Where y is nearly always one value it has no spread, and those rows must not set the standard.
-    varied = y != y[np.abs(y - _median(y, counts)).argmin()]
+    distinct, _, mass = tally(y, counts)
+    varied = ~np.isin(y, distinct[2 * mass > n])
     usual = _median(logs[varied], counts[varied])
     return np.exp(np.maximum(logs - usual, 0))
