@@ -27,6 +27,8 @@ class Prepared(NamedTuple):
         Its z is (x − `origin`) @ `whiten`. A censored y has the times and then the events.
     whiten : (columns, p)
         The principal components of the standardised columns, whose `variances` are given.
+    extreme
+        How many rows lost over half their weight, for lying far out in a predictor.
     """
 
     scale: Centre
@@ -36,6 +38,7 @@ class Prepared(NamedTuple):
     whiten: Matrix
     variances: Vector
     adjustment: Adjustment
+    extreme: int
 
     def to_z(self, basis: Matrix) -> Matrix:
         """Directions on the z scale that give the same scores as these on the x scale."""
@@ -58,10 +61,11 @@ def from_batch(batch: Batch, schema: Schema, scale: Centre, robust: bool) -> Pre
     x = batch.x[:, scale.kept]
     x -= scale.mean[scale.kept]
     x /= (unit := np.abs(x).max(axis=0, initial=1e-300))  # extreme units do not square
-    w = evidence_weights(batch.case_weights(), counts)
+    w, extreme = evidence_weights(batch.case_weights(), counts), 0
     if robust:
         coded = [j for term in schema.factors for j in term.columns]
-        w = w * leverage_weights(x[:, ~np.isin(scale.kept, coded)], counts)
+        kept = leverage_weights(x[:, ~np.isin(scale.kept, coded)], counts)
+        w, extreme = w * kept, round(counts @ (kept < 0.5))
     x -= (shift := w @ x / w.sum())
     axes, variances = _principal_components(x, w, schema.factors, scale.kept)
     origin, whiten = scale.mean.copy(), np.zeros((len(scale.mean), len(variances)))
@@ -72,7 +76,7 @@ def from_batch(batch: Batch, schema: Schema, scale: Centre, robust: bool) -> Pre
     rows = replace(adjustment.rows(batch, x @ axes, w), y=y)
     del x
     order = outwards(batch.with_x(rows.z), w)
-    return Prepared(scale, schema, rows.take(order), origin, whiten, variances, adjustment)
+    return Prepared(scale, schema, rows.take(order), origin, whiten, variances, adjustment, extreme)
 
 
 def within_groups(rows: Rows) -> Rows:

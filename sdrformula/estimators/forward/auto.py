@@ -155,6 +155,11 @@ class Auto(Method):
             notes.append(f"{law.account()} The link {bends}.")
         else:
             notes.append("The direction shown is only the likeliest.")
+        if extreme := estimate.data.extreme:
+            notes.append(
+                f"Rows that count for little, as they lie far out in a predictor: {extreme}. If "
+                "they are no slips, take that predictor's log, or give family= to count them fully."
+            )
         if d == fit.numdir < search.p:
             notes.append("This is the largest dimension tried. Raise numdir to look for more.")
         if search.n < estimate.data.rows.n:

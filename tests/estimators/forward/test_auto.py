@@ -251,3 +251,11 @@ def test_a_few_values_among_zeros_are_modelled_as_events():
     res = fit(y)
     assert res.dimension == 1
     assert subspace_distance(res.basis(1), np.array([[1.0, 1, 0, 0, 0]]).T) < 0.4
+
+
+def test_the_summary_counts_the_rows_that_lie_too_far_out_to_count():
+    slipped = X.copy()
+    slipped[:2, 0] = 100
+    for x, options, said in ((X, {}, 0), (slipped, {}, 1), (slipped, {"family": "gaussian"}, 0)):
+        words = str(SDR(A + E, x, "auto", **options).fit().summary()).split()
+        assert " ".join(words).count("far out in a predictor: 2.") == said
