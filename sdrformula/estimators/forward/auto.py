@@ -40,6 +40,7 @@ from sdrformula.index.smooth import Form
 SEARCH_ROWS = 4000  # the search sees about this many rows, times (n / this)^¼
 LINK_VALUES = 50_000  # rows times outputs, for the link; ten times as many with covariates
 GROUP_ROWS = 10
+FOLD_LEVELS = 20  # of an absorbed factor, at the least
 PREDICTING = 4  # `predict` may use so many directions, however few are shown
 
 
@@ -341,8 +342,12 @@ def _check_size(n: int, p: int, numdir: int) -> None:
 def _folds(data: Prepared, columns: int) -> list[Codes]:
     """The rows in folds, of which the search sees the first. Many classes need small folds."""
     rows = data.rows
-    if rows.absorbed is not None:  # a fold would hold too few rows of each level
-        return [np.arange(rows.n)]
+    if rows.absorbed is not None:  # whole levels, or each would have too few rows; largest first
+        sizes = np.bincount(rows.absorbed)
+        varied = rows.n - np.unique(rows.y[:, 0], return_counts=True)[1].max()  # events may be rare
+        count = max(min(_fold_count(min(rows.n, 4 * varied)), len(sizes) // FOLD_LEVELS), 1)
+        fold = np.argsort(np.argsort(-sizes, kind="stable"))[rows.absorbed] % count
+        return [np.flatnonzero(fold == j) for j in range(count)]
     if data.schema.responses[0].censored:  # equal shares of the events, in larger folds if rare
         event = rows.y[:, 1]
         count = max(_fold_count(min(rows.n, 4 * int(event.sum()))), rows.n // 40_000)

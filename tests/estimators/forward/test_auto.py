@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.datasets import load_wine
 from sklearn.linear_model import BayesianRidge, LogisticRegression
 
-from sdrformula import SDR, DataError, UnsupportedError, subspace_distance
+from sdrformula import SDR, DataError, UnsupportedError, sdr, subspace_distance
 from sdrformula.estimators.forward import auto
 
 N = 400
@@ -259,3 +259,17 @@ def test_the_summary_counts_the_rows_that_lie_too_far_out_to_count():
     for x, options, said in ((X, {}, 0), (slipped, {}, 1), (slipped, {"family": "gaussian"}, 0)):
         words = str(SDR(A + E, x, "auto", **options).fit().summary()).split()
         assert " ".join(words).count("far out in a predictor: 2.") == said
+
+
+def test_a_search_on_some_levels_of_a_fixed_effect_loses_nothing_of_the_rest():
+    rng = np.random.default_rng(0)
+    level = rng.integers(500, size=12_000)
+    effect = rng.normal(size=500)[level]
+    df = pd.DataFrame(rng.normal(size=(12_000, 3)) + effect[:, None], columns=["a", "b", "c"])
+    df = df.assign(y=df.a - df.b + 2 * effect + rng.normal(size=12_000), level=level)
+    res = sdr("y ~ a + b + c", df, "auto", covariates="~ factor(level)")
+    within = df - df.groupby(level).transform("mean")
+    slopes = sm.OLS(within.y, within[["a", "b", "c"]]).fit().params
+    assert "choices were made on" in " ".join(str(res.summary()).split())
+    assert res.dimension == 1
+    assert subspace_distance(res.basis(1), slopes.to_numpy()[:, None]) < 1e-3
