@@ -65,7 +65,7 @@ def from_batch(batch: Batch, schema: Schema, scale: Centre, robust: bool) -> Pre
     if robust:
         coded = [j for term in schema.factors for j in term.columns]
         kept = leverage_weights(x[:, ~np.isin(scale.kept, coded)], counts)
-        w, extreme = w * kept, round(counts @ (kept < 0.5))
+        w, extreme = w * kept, int(counts[kept < 0.5].sum())
     x -= (shift := w @ x / w.sum())
     axes, variances = _principal_components(x, w, schema.factors, scale.kept)
     origin, whiten = scale.mean.copy(), np.zeros((len(scale.mean), len(variances)))
