@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from sdrformula import SDR, DataError, SDRError, slice_response
 
@@ -35,22 +33,20 @@ def test_values_equal_to_fifteen_digits_are_tied(rule, extra):
     assert len(set(slice_response(y, 5, rule).labels[:20])) == 1
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
-@given(
-    st.lists(st.integers(0, 25), min_size=30, max_size=90),
-    st.integers(2, 12),
-    st.sampled_from(RULES),
-)
-def test_slices_are_ordered_intervals_that_keep_ties_together(y, k, rule):
-    y = np.array([*y, 26], float)
-    slices = slice_response(y, k, rule)
-    order = np.argsort(y)
-    steps = np.diff(slices.labels[order])
-    assert slices.count >= 2
-    assert set(steps) <= {0, 1}
-    assert not steps[np.diff(y[order]) == 0].any()
-    assert slices.sizes.tolist() == np.bincount(slices.labels).tolist()
-    assert rule == "dr" or slices.count <= k
+@pytest.mark.parametrize("rule", RULES)
+def test_slices_are_ordered_intervals_that_keep_ties_together(rule):
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        shares = rng.dirichlet(np.full(26, rng.choice([0.01, 0.1, 1])))  # up to all in one value
+        y, k = np.r_[rng.choice(26, rng.integers(30, 91), p=shares), 26.0], int(rng.integers(2, 13))
+        slices = slice_response(y, k, rule)
+        order = np.argsort(y)
+        steps = np.diff(slices.labels[order])
+        assert slices.count >= 2
+        assert set(steps) <= {0, 1}
+        assert not steps[np.diff(y[order]) == 0].any()
+        assert slices.sizes.tolist() == np.bincount(slices.labels).tolist()
+        assert rule == "dr" or slices.count <= k
 
 
 @pytest.mark.parametrize("k", [7, 300])
